@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real photos and files that the repository may not carry. CI sets REQUIRE_SHARED, and fails without them."""
+    if not SHARED.is_dir():
+        (pytest.fail if os.environ.get("REQUIRE_SHARED") else pytest.skip)("needs the real data in ../shared")
+    return SHARED
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    """Every test starts with empty caches, and leaves the user's alone."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("TRL_VLM_HALLUC_CACHE", str(folder))
+    return folder

@@ -1,0 +1,5 @@
+"""Train vision-language models to invent fewer objects, and measure how many they do."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

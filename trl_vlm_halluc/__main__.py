@@ -1,0 +1,3 @@
+from trl_vlm_halluc.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The `trl-vlm-halluc` command: one small file per subcommand."""

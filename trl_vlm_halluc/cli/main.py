@@ -1,0 +1,52 @@
+"""Dispatch to a subcommand. Each is a module here with `add_arguments(parser)` and `run(args)`.
+
+Those modules import heavy libraries inside `run`, so that `--help` and a mistyped flag answer at once.
+"""
+
+import argparse
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from trl_vlm_halluc.errors import InputError
+
+COMMANDS = {
+    "demo": "Label a few photos, train on them, and show the captions before and after.",
+    "label": "Label a folder of photos with an object detector, as COCO JSON.",
+    "train": "Train an adapter with PPO, so that a model invents fewer objects.",
+    "caption": "Caption a folder of photos.",
+    "score": "Score captions or answers that you already have.",
+    "questions": "Build POPE questions from annotations.",
+    "eval": "Caption, ask POPE questions and score, in one go.",
+    "compare": "Compare evaluations, with paired intervals.",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="trl-vlm-halluc", description="Fewer invented objects in image captions.")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if argv[:1] == [name]:
+            command = importlib.import_module(f"trl_vlm_halluc.cli.{name}")
+            command.add_arguments(subparser)
+
+    # A subcommand that sets a default for `config_flags` parses the flags that it does not declare.
+    args, unknown = parser.parse_known_args(argv)
+    if hasattr(args, "config_flags"):
+        args.config_flags = unknown
+    elif unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("trl_vlm_halluc").setLevel(logging.INFO)
+    try:
+        command.run(args)
+    except (InputError, OSError) as error:
+        print(f"trl-vlm-halluc {args.command}: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

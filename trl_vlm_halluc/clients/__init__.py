@@ -1,0 +1,5 @@
+"""Ask a model about an image: local, OpenAI-compatible or Anthropic."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,5 @@
+"""Reward functions with the signature of TRL's `reward_funcs`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
