@@ -1,0 +1,54 @@
+"""What every client takes and gives."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple, Protocol
+
+from tqdm.auto import tqdm
+
+
+class Status(StrEnum):
+    """How a reply ended. Only the first two are answers."""
+
+    COMPLETE = "complete"
+    TOKEN_LIMIT = "token_limit"  # used all the tokens that we allowed, as long captions do
+    TRUNCATED = "truncated"  # cut short by something else: the context window, or hidden reasoning
+    REFUSED = "refused"
+    FILTERED = "filtered"
+    EMPTY = "empty"
+
+
+class Reply(NamedTuple):
+    text: str
+    status: Status = Status.COMPLETE
+
+    @property
+    def answered(self) -> bool:
+        """Whether the text may be scored. A refusal names no object, so it would pass for a faultless caption."""
+        return self.status in (Status.COMPLETE, Status.TOKEN_LIMIT)
+
+
+class Request(NamedTuple):
+    """One picture and all that is asked about it, each prompt in a conversation of its own."""
+
+    image: Any  # whatever `vision.open_image` takes, or None for text alone
+    prompts: Sequence[str]
+
+
+class Client(Protocol):
+    """Anything with these members is a client, so a wrapper can change the picture and pass the request on."""
+
+    name: str
+    fingerprint: str  # changes whenever the replies may
+
+    def ask(self, requests: Iterable[Request], max_new_tokens: int) -> Iterator[list[Reply]]:
+        """Yield each request's replies, in order, reading only a little ahead in `requests`."""
+        ...
+
+
+def ask_all(
+    client: Client, requests: Iterable[Request], max_new_tokens: int, *, total: int, description: str
+) -> list[list[Reply]]:
+    """Every request's replies, with a progress bar."""
+    # Replies arrive a batch at a time, which only the overall mean turns into a steady estimate of the time left.
+    return list(tqdm(client.ask(requests, max_new_tokens), description, total, unit="photo", smoothing=0))

@@ -1,0 +1,75 @@
+"""Answers kept on disk, so that nothing is asked twice and a killed run resumes."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from trl_vlm_halluc import vision
+from trl_vlm_halluc.clients.base import Reply, Request, Status
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.storage import cache_dir, write_text
+
+FORMAT_VERSION = 1
+
+
+class Job(NamedTuple):
+    """One prompt about one picture, and the file that holds its answer."""
+
+    image: Any
+    digest: str | None
+    prompt: str
+    path: Path
+
+    def load(self) -> Reply | None:
+        try:
+            text, status = json.loads(self.path.read_bytes())
+            return Reply(text, Status(status))
+        except (FileNotFoundError, ValueError):  # a file damaged by a power cut is asked for again
+            return None
+
+    def save(self, reply: Reply) -> Reply:
+        if reply.answered:
+            write_text(self.path, json.dumps(reply))
+        return reply
+
+
+class CachedClient(ABC):
+    """A client that sends its model only what the cache lacks."""
+
+    name: str
+    fingerprint: str
+    requests_per_batch: int
+
+    @abstractmethod
+    def _answer(self, jobs: list[Job], max_new_tokens: int) -> Generator[Reply, None, None]:
+        """Yield the jobs' replies in order, calling `job.save` the moment that each arrives."""
+
+    def ask(self, requests: Iterable[Request], max_new_tokens: int) -> Iterator[list[Reply]]:
+        if max_new_tokens < 1:
+            raise InputError(f"max_new_tokens must be at least 1, not {max_new_tokens}.")
+        remaining = iter(requests)
+        while batch := [self._jobs(request, max_new_tokens) for request in islice(remaining, self.requests_per_batch)]:
+            distinct = {job.path: job for jobs in batch for job in jobs}
+            replies = {path: reply for path, job in distinct.items() if (reply := job.load())}
+            missing = [job for path, job in distinct.items() if path not in replies]
+            with closing(self._answer(missing, max_new_tokens)) as fresh:
+                for jobs in batch:
+                    for job in jobs:
+                        if job.path not in replies:
+                            replies[job.path] = next(fresh)
+                    yield [replies[job.path] for job in jobs]
+
+    def _jobs(self, request: Request, max_new_tokens: int) -> list[Job]:
+        folder = cache_dir("replies")
+        digest = None if request.image is None else vision.image_digest(request.image)
+        jobs = []
+        for prompt in request.prompts:
+            identity = json.dumps([FORMAT_VERSION, self.fingerprint, digest, prompt, max_new_tokens])
+            key = hashlib.sha256(identity.encode()).hexdigest()
+            jobs.append(Job(request.image, digest, prompt, folder / key[:2] / f"{key}.json"))
+        return jobs

@@ -1,0 +1,42 @@
+"""From a model's name to its client."""
+
+import os
+
+from trl_vlm_halluc import models
+from trl_vlm_halluc.clients.anthropic_client import AnthropicClient
+from trl_vlm_halluc.clients.api import CONCURRENCY, MAX_RETRIES, TIMEOUT
+from trl_vlm_halluc.clients.base import Client
+from trl_vlm_halluc.clients.local import LocalClient
+from trl_vlm_halluc.clients.openai_client import OpenAIClient
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.storage import StrPath
+
+API_CLIENTS: dict[str, type[OpenAIClient | AnthropicClient]] = {"openai": OpenAIClient, "anthropic": AnthropicClient}
+
+
+def is_api_model(name: str) -> bool:
+    provider, colon, _ = name.partition(":")
+    return bool(colon) and provider in API_CLIENTS
+
+
+def load_client(
+    model: Client | StrPath,
+    *,
+    base_url: str | None = None,
+    concurrency: int = CONCURRENCY,
+    timeout: float = TIMEOUT,
+    max_retries: int = MAX_RETRIES,
+    image_splitting: bool | None = None,
+) -> Client:
+    """The client of `openai:NAME`, `anthropic:NAME`, a Hub id, a model folder or a run. A client is returned as is."""
+    if not isinstance(model, str | os.PathLike):
+        return model
+    name = os.fspath(model)
+    if is_api_model(name):
+        provider, _, api_model = name.partition(":")
+        return API_CLIENTS[provider](
+            api_model, base_url, concurrency=concurrency, timeout=timeout, max_retries=max_retries
+        )
+    if base_url:
+        raise InputError(f"--base_url is for API models. Did you mean openai:{name}?")
+    return LocalClient(models.load_policy(name, image_splitting=image_splitting), name)
