@@ -1,0 +1,85 @@
+"""What the rest of the package needs from a model family, with the answers that most families share."""
+
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.models.features import Features
+from trl_vlm_halluc.models.packing import Prompt
+
+
+class Family:
+    """A stock model and its processor. A subclass names its `model_types` and overrides what differs."""
+
+    model_types: ClassVar[tuple[str, ...]]
+
+    def __init__(self, model: Any, processor: Any, image_splitting: bool) -> None:
+        self.model, self.processor, self.image_splitting = model, processor, image_splitting
+        self.tokenizer = processor.tokenizer
+        self._template_ids = lru_cache(maxsize=1024)(self._tokenize)
+
+    @property
+    def text_model(self) -> Any:
+        """The language model without its output layer. LoRA goes here and nowhere else."""
+        return self.model.get_decoder()
+
+    @property
+    def output_layer(self) -> nn.Linear:
+        return self.model.get_output_embeddings()
+
+    @property
+    def image_token_id(self) -> int:
+        return self.model.config.image_token_id
+
+    @property
+    def placeholder_ids(self) -> list[int]:
+        """Tokens that stand for pictures, and are never generated."""
+        return [self.image_token_id]
+
+    @property
+    def eos_ids(self) -> list[int]:
+        """Every token that ends a reply. A checkpoint's generation config and its tokenizer can disagree."""
+        configured = self.model.generation_config.eos_token_id
+        ids = [*(configured if isinstance(configured, list) else [configured]), self.tokenizer.eos_token_id]
+        return sorted({token for token in ids if token is not None})
+
+    @property
+    def context_length(self) -> int:
+        return self.text_model.config.max_position_embeddings
+
+    def preprocess(self, image: Image.Image) -> Any:
+        """The processor's output for a picture alone. Its `input_ids` are what the image token expands to."""
+        return self.processor(
+            text=[self.processor.image_token], images=[[image]], add_special_tokens=False, return_tensors="pt"
+        )
+
+    def encode(self, image: Image.Image) -> Features:
+        """All that depends on the picture alone. This is what the feature cache keeps."""
+        inputs = self.preprocess(image)
+        embeds = self.image_embeds(inputs.to(self.model.device, self.model.dtype))
+        return {"image_ids": inputs["input_ids"][0].cpu(), "image_embeds": embeds.cpu()}
+
+    def image_embeds(self, inputs: Any) -> Tensor:
+        """[image tokens, H] from the output of `preprocess`."""
+        raise NotImplementedError
+
+    def prompt(self, digest: str, features: Features, instruction: str, soft_prompt: str) -> Prompt:
+        """`soft_prompt` is the text of the soft prompt's tokens, or empty."""
+        before, after = self._template_ids(soft_prompt + instruction)
+        ids = [*before, *features["image_ids"].tolist(), *after]
+        return Prompt(digest, ids, features["image_embeds"], torch.arange(len(ids)))
+
+    def _tokenize(self, text: str) -> tuple[list[int], list[int]]:
+        """The chat template's ids before and after the image token."""
+        content = [{"type": "image"}, {"type": "text", "text": text}]
+        chat = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+        has_bos = self.tokenizer.bos_token is not None and chat.startswith(self.tokenizer.bos_token)
+        ids = self.tokenizer(chat, add_special_tokens=not has_bos)["input_ids"]
+        if ids.count(self.image_token_id) != 1:
+            raise InputError(f"Leave {self.processor.image_token} out of the prompt: the photo is added for you.")
+        index = ids.index(self.image_token_id)
+        return ids[:index], ids[index + 1 :]

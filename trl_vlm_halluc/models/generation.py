@@ -1,0 +1,71 @@
+"""The one decoding loop, for training and for captioning. A checkpoint's generation settings play no part in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from trl_vlm_halluc.models.decoder import Decoding
+from trl_vlm_halluc.models.head import TokenHead
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Each row brings its own random numbers, so its caption does not depend on what it is batched with."""
+
+    temperature: float
+    uniforms: Tensor  # [B, max_new_tokens], in [0, 1)
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    token_ids: list[int]  # with the end-of-sequence token, if one came
+    truncated: bool  # stopped by the token limit
+    log_probs: list[float] | None = None  # of `token_ids`, when they were sampled
+
+
+def decode(
+    decoding: Decoding, head: TokenHead, eos_ids: Sequence[int], max_new_tokens: int, sampling: Sampling | None
+) -> list[tuple[list[int], list[float]]]:
+    """Each row's tokens up to its first end-of-sequence token, with their log-probs. Greedy without `sampling`."""
+    device, size = decoding.hidden.device, len(decoding.hidden)
+    eos = torch.tensor(eos_ids, device=device)
+    tokens = torch.zeros(size, max_new_tokens, dtype=torch.long, device=device)
+    log_probs = torch.zeros(size, max_new_tokens, device=device)
+    lengths = torch.zeros(size, dtype=torch.long, device=device)
+    rows = torch.arange(size, device=device)  # the rows still in the batch
+    running = torch.ones(size, dtype=torch.bool, device=device)
+    # Looking for finished rows makes an accelerator wait for the host, so it is done now and then.
+    check_every = 1 if device.type == "cpu" else 16
+
+    for step in range(max_new_tokens):
+        if sampling is None:
+            chosen = head.logits(decoding.hidden).argmax(-1)
+        else:
+            chosen, chosen_log_probs = head.sample(decoding.hidden, sampling.temperature, sampling.uniforms[rows, step])
+            log_probs[rows, step] = chosen_log_probs
+        tokens[rows, step] = chosen
+        lengths[rows] += running
+        running &= (chosen[:, None] != eos).all(1)
+        if step + 1 == max_new_tokens:
+            break
+        if step % check_every == 0 and not running.all():
+            kept = _fill_gaps(running)
+            if not len(kept):
+                break
+            decoding.keep(kept)
+            rows, running, chosen = rows[kept], running[kept], chosen[kept]
+        decoding.feed(chosen)
+
+    results = zip(tokens.tolist(), log_probs.tolist(), lengths.tolist(), strict=True)
+    return [(ids[:length], values[:length]) for ids, values, length in results]
+
+
+def _fill_gaps(running: Tensor) -> Tensor:
+    """The running rows, in the order that moves the fewest: the last ones take the places of the finished."""
+    count = int(running.sum())
+    kept = torch.arange(count, device=running.device)
+    kept[~running[:count]] = running[count:].nonzero().squeeze(1) + count
+    return kept

@@ -1,0 +1,52 @@
+"""From hidden states to token probabilities. Sampling and scoring both go through here, so they cannot disagree."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from trl_vlm_halluc.models.kernels import linear
+
+CHUNK = 128  # rows of logits alive at a time
+
+
+class TokenHead:
+    """The backbone's frozen output layer, with the `banned` ids taken out of the distribution."""
+
+    def __init__(self, layer: nn.Linear, banned: Sequence[int]) -> None:
+        self.layer = layer
+        self.banned = torch.tensor([token for token in banned if token < layer.out_features], dtype=torch.long)
+
+    def logits(self, hidden: Tensor, temperature: float = 1.0) -> Tensor:
+        self.banned = self.banned.to(hidden.device)
+        return linear(hidden / temperature, self.layer.weight).float().index_fill_(1, self.banned, -torch.inf)
+
+    def sample(self, hidden: Tensor, temperature: float, uniform: Tensor) -> tuple[Tensor, Tensor]:
+        """Draw a token a row by inverse CDF, which is far cheaper than `multinomial`. Also gives its log-prob."""
+        probs = self.logits(hidden, temperature).softmax(-1)
+        cumulative = probs.cumsum(-1)
+        # With a target in (0, total], the first sum that reaches it belongs to a token of positive probability.
+        tokens = torch.searchsorted(cumulative, (1 - uniform[:, None]) * cumulative[:, -1:])
+        return tokens[:, 0], probs.gather(1, tokens)[:, 0].log()
+
+    @torch.no_grad()
+    def log_probs(self, hidden: Tensor, tokens: Tensor, temperature: float) -> Tensor:
+        chunks = zip(hidden.split(CHUNK), tokens.split(CHUNK), strict=True)
+        return torch.cat([self.logits(h, temperature).log_softmax(-1).gather(1, t[:, None])[:, 0] for h, t in chunks])
+
+    def differentiable_log_probs(self, hidden: Tensor, tokens: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+        """Log-probs with their gradient, and entropies, without keeping any logits for the backward pass.
+
+        The layer is frozen, so d log p(y) / dh = (W[y] - E_p[W]) / temperature can be had at once. The entropy
+        follows from the same vector: H = h . d log p(y) / dh - log p(y).
+        """
+        weight = self.layer.weight
+        values, slopes = [], []
+        with torch.no_grad():
+            for h, t in zip(hidden.split(CHUNK), tokens.split(CHUNK), strict=True):
+                log_probs = self.logits(h, temperature).log_softmax(-1)
+                values.append(log_probs.gather(1, t[:, None])[:, 0])
+                slopes.append((weight[t] - linear(log_probs.exp_().to(weight.dtype), weight.t())) / temperature)
+        value = torch.cat(values)
+        tangent = (hidden.float() * torch.cat(slopes).float()).sum(-1)
+        return value + (tangent - tangent.detach()), tangent.detach() - value

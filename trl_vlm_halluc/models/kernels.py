@@ -1,0 +1,51 @@
+"""Frozen fp32 linear layers on oneDNN.
+
+PyTorch sends fp32 matrix products on the CPU to MKL, which is slow for the few rows of a decoding step and does not
+use AVX-512 on AMD processors. oneDNN ships in the same wheel, and is what `torch.compile` would call. The arithmetic
+stays fp32.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def _suits_onednn(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+
+
+class _FrozenLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.weight = weight
+        return linear(inputs, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return linear(grad, ctx.weight.t()), None, None
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`torch.nn.functional.linear`, on the fastest kernel for these tensors."""
+    if weight.requires_grad or not _suits_onednn(weight):
+        return nn.functional.linear(inputs, weight, bias)
+    if inputs.requires_grad and torch.is_grad_enabled():
+        return _FrozenLinear.apply(inputs, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+class FastLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+def speed_up_linear_layers(model: nn.Module) -> None:
+    """Move a model's linear layers to `linear`, in place. Their names, shapes and values stay as they are."""
+    embeddings = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
+    for module in model.modules():
+        if type(module) is nn.Linear and _suits_onednn(module.weight):
+            module.__class__ = FastLinear
+            # oneDNN reads column-major weights without repacking them. A tied embedding is read by rows.
+            if id(module.weight) not in embeddings:
+                module.weight.data = module.weight.data.t().contiguous().t()

@@ -1,0 +1,119 @@
+"""Load a base model or a trained policy, and save the latter."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import PartialState
+from peft import LoraConfig, PromptTuningConfig
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+
+from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.models import saved
+from trl_vlm_halluc.models.families import family_for
+from trl_vlm_halluc.models.policy import Policy
+from trl_vlm_halluc.storage import StrPath, atomic_path, write_text
+
+
+def load_policy(
+    model_name_or_path: StrPath,
+    image_splitting: bool | None = None,
+    device: torch.device | str | None = None,
+    **model_kwargs: Any,
+) -> Policy:
+    """Load a base model, a run, a checkpoint or a shipped adapter, from a folder or by Hub id.
+
+    `image_splitting` defaults to what the run was trained with, and to off for a base model. The weights are fp32 on
+    a CPU and the checkpoint's own type on an accelerator. `model_kwargs` go to `from_pretrained`.
+    """
+    source = os.fspath(model_name_or_path)
+    config = saved.read_policy_config(source)
+    if image_splitting is None:
+        image_splitting = bool(config and config["image_splitting"])
+    device = torch.device(device or PartialState().device)
+    model_kwargs.setdefault("dtype", torch.float32 if device.type == "cpu" else "auto")
+    if config and config["base_model_revision"]:
+        model_kwargs.setdefault("revision", config["base_model_revision"])
+
+    backbone, processor = _load_base(config["base_model"] if config else source, model_kwargs)
+    policy = Policy(backbone.to(device), processor, image_splitting)
+    policy.revision = model_kwargs.get("revision")
+    policy.trained_on = saved.training_images(source)
+    if config:
+        adapters: list[Any] = [LoraConfig(**config["lora"])] if config["lora"] else []
+        if config["num_virtual_tokens"]:
+            adapters.append(PromptTuningConfig(num_virtual_tokens=config["num_virtual_tokens"]))
+        policy.add_adapters(adapters)
+        load_tensors(policy.adapter_parameters(), source, saved.WEIGHTS_FILE)
+    return policy
+
+
+def _load_base(name: str, model_kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    hub_kwargs = {key: model_kwargs[key] for key in ("revision", "token", "cache_dir") if key in model_kwargs}
+    if saved.find_file(name, "adapter_config.json"):
+        raise InputError(f"{name} is a PEFT adapter. Merge it into its base model, and give the merged folder.")
+    try:
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False, **hub_kwargs)
+    except (OSError, ValueError) as error:
+        raise InputError(f"'{name}' is not a model folder, a run or a model on the Hub. {error}") from error
+    family_for(config.model_type)  # refuse another family before its weights are downloaded
+    # A run must find a local base model again from any working directory.
+    name = str(Path(name).resolve()) if Path(name).is_dir() else name
+    return (
+        AutoModelForImageTextToText.from_pretrained(name, **model_kwargs),
+        AutoProcessor.from_pretrained(name, **hub_kwargs),
+    )
+
+
+def save_policy(policy: Policy, folder: StrPath) -> None:
+    """Write the adapter, its description and the list of training photos. The backbone is only named."""
+    lora = None
+    if policy.lora_config:
+        defaults = LoraConfig().to_dict()
+        ignored = ("base_model_name_or_path", "inference_mode", "task_type")
+        lora = {k: v for k, v in policy.lora_config.to_dict().items() if v != defaults[k] and k not in ignored}
+        lora |= {"r": policy.lora_config.r, "lora_alpha": policy.lora_config.lora_alpha}
+    config = {
+        "format_version": saved.FORMAT_VERSION,
+        "base_model": policy.backbone.name_or_path,
+        "base_model_revision": policy.revision,
+        "kl_reference": "base_model",
+        "image_splitting": policy.family.image_splitting,
+        "num_virtual_tokens": len(policy.soft_prompt.weight) if policy.soft_prompt else 0,
+        "lora": lora,
+    }
+    save_tensors(policy.adapter_parameters(), Path(folder) / saved.WEIGHTS_FILE)
+    write_text(Path(folder) / saved.TRAINING_IMAGES_FILE, json.dumps(policy.trained_on))
+    write_text(Path(folder) / saved.CONFIG_FILE, json.dumps(config, indent=2, default=sorted) + "\n")
+
+
+def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}))
+
+
+def read_tensors(source: StrPath, name: str) -> dict[str, Tensor]:
+    path = saved.find_file(source, name)
+    if path is None:
+        raise InputError(f"{source} has no {name}.")
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+
+
+@torch.no_grad()
+def load_tensors(parameters: Mapping[str, Tensor], source: StrPath, name: str) -> None:
+    """Fill `parameters` from a file that must hold exactly those."""
+    stored = read_tensors(source, name)
+    shapes = [{(key, tuple(tensor.shape)) for key, tensor in tensors.items()} for tensors in (parameters, stored)]
+    if misfits := sorted({key for key, _ in shapes[0] ^ shapes[1]}):
+        raise InputError(f"{name} of {source} was saved with another model or adapter: see {listed(misfits, 3)}.")
+    for key, parameter in parameters.items():
+        parameter.copy_(stored[key])

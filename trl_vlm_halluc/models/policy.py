@@ -1,0 +1,163 @@
+"""A frozen vision-language model with its adapters. With them switched off, it is the reference."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import torch
+import transformers
+from peft import LoraConfig
+from peft.tuners.tuners_utils import BaseTunerLayer
+from torch import Tensor, nn
+from transformers.modeling_layers import GradientCheckpointingLayer
+
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.models.adapters import PeftConfigs, SoftPrompt, add_lora, split_peft_configs
+from trl_vlm_halluc.models.decoder import CausalDecoder
+from trl_vlm_halluc.models.families import family_for
+from trl_vlm_halluc.models.features import FeatureCache, Features, fingerprint
+from trl_vlm_halluc.models.generation import Completion, Sampling, decode
+from trl_vlm_halluc.models.head import TokenHead
+from trl_vlm_halluc.models.kernels import speed_up_linear_layers
+from trl_vlm_halluc.models.packing import Prompt
+from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
+from trl_vlm_halluc.vision import image_digest, open_image
+
+Photo = tuple[str, Features]  # a picture's digest and features
+
+
+class Policy(nn.Module):
+    """Takes over `backbone` and `processor`: it freezes the one and adds adapters to both. See `load_policy`."""
+
+    def __init__(self, backbone: Any, processor: Any, image_splitting: bool = False) -> None:
+        super().__init__()
+        self.backbone = backbone.requires_grad_(False)
+        self.processor = processor
+        self.family = family = family_for(backbone.config.model_type)(backbone, processor, image_splitting)
+        self.soft_prompt: SoftPrompt | None = None
+        self.lora_config: LoraConfig | None = None
+        self.revision: str | None = None  # of the base model on the Hub
+        self.trained_on: list[dict[str, Any]] = []  # the `image_id` and `digest` of each training photo
+
+        language = {*family.text_model.parameters(), *family.output_layer.parameters()}
+        vision = [parameter for parameter in backbone.parameters() if parameter not in language]
+        settings = (transformers.__version__, processor.to_json_string(), backbone.config.vision_config.to_json_string())
+        self.features = FeatureCache(fingerprint(vision, *settings))
+        self._backbone_key = fingerprint(
+            (parameter for parameter in backbone.parameters() if parameter in language),
+            self.features.encoder_key,
+            processor.chat_template,
+        )
+
+        speed_up_linear_layers(backbone)
+        self.decoder = CausalDecoder(family, self._embed)
+        unused_ids = range(len(family.tokenizer), family.output_layer.out_features)  # a soft prompt's ids start here
+        self.head = TokenHead(family.output_layer, [*family.placeholder_ids, *unused_ids])
+        self.eval()
+
+    def train(self, mode: bool = True) -> Self:
+        """Dropout stays off, or scoring would disagree with sampling. Only activation checkpointing is told."""
+        super().train(False)
+        for module in self.family.text_model.modules():
+            if isinstance(module, GradientCheckpointingLayer):
+                module.training = mode
+        return self
+
+    def add_adapters(self, peft_config: PeftConfigs) -> None:
+        if self.has_adapter:
+            raise InputError("This model already has an adapter. Leave out peft_config to train on from it.")
+        prompt_config, self.lora_config = split_peft_configs(peft_config)
+        if self.lora_config:
+            add_lora(self.family, self.lora_config)
+        if prompt_config:
+            self.soft_prompt = SoftPrompt.from_config(prompt_config, self.family)
+        self.eval()
+
+    @property
+    def has_adapter(self) -> bool:
+        return self.soft_prompt is not None or self.lora_config is not None
+
+    def adapter_parameters(self) -> dict[str, nn.Parameter]:
+        return {
+            name: parameter
+            for name, parameter in self.named_parameters()
+            if name.startswith("soft_prompt.") or ".lora_" in name
+        }
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the weights, the adapter and the preprocessing."""
+        scalings = [layer.scaling for layer in self._lora_layers()]
+        return fingerprint(self.adapter_parameters().values(), self._backbone_key, scalings)
+
+    def _lora_layers(self) -> list[Any]:
+        return [module for module in self.backbone.modules() if isinstance(module, BaseTunerLayer)]
+
+    @contextmanager
+    def lora_disabled(self) -> Iterator[None]:
+        layers = self._lora_layers()
+        for layer in layers:
+            layer.enable_adapters(False)
+        try:
+            yield
+        finally:
+            for layer in layers:
+                layer.enable_adapters(True)
+
+    def _embed(self, ids: Tensor) -> Tensor:
+        embedding = self.family.text_model.get_input_embeddings()
+        return embedding(ids) if self.soft_prompt is None else self.soft_prompt(ids, embedding)
+
+    @torch.no_grad()
+    def encode(self, image: Any) -> Photo:
+        """`image` is anything that `open_image` takes."""
+        digest = image_digest(image)
+        return digest, self.features.get(digest, lambda: self.family.encode(open_image(image)))
+
+    def prompt(self, photo: Photo, instruction: str, with_soft_prompt: bool = True) -> Prompt:
+        soft_prompt = self.soft_prompt.text if self.soft_prompt and with_soft_prompt else ""
+        return self.family.prompt(*photo, instruction, soft_prompt)
+
+    def check_fits(self, prompt: Prompt, max_new_tokens: int) -> None:
+        """Nothing is ever truncated: that could cut image tokens."""
+        if len(prompt.ids) + max_new_tokens > self.family.context_length:
+            raise InputError(
+                f"The prompt is too long: its {len(prompt.ids)} tokens ({len(prompt.image_embeds)} for the photo) and "
+                f"{max_new_tokens} for the reply do not fit in the model's context of {self.family.context_length}."
+            )
+
+    def text(self, token_ids: Sequence[int]) -> str:
+        return self.family.tokenizer.decode(token_ids, skip_special_tokens=True)
+
+    @torch.no_grad()
+    def complete(
+        self, prompts: Sequence[Prompt], max_new_tokens: int, sampling: Sampling | None = None
+    ) -> list[Completion]:
+        """Complete prompts as one batch."""
+        if max_new_tokens < 1:
+            raise InputError(f"The token limit must be 1 or more, not {max_new_tokens}.")
+        self.check_fits(max(prompts, key=lambda prompt: len(prompt.ids)), max_new_tokens)
+        eos_ids = self.family.eos_ids
+        rows = decode(self.decoder.start(prompts, max_new_tokens), self.head, eos_ids, max_new_tokens, sampling)
+        completions = []
+        for ids, log_probs in rows:
+            truncated = ids[-1] not in eos_ids
+            text = self.text(ids if truncated else ids[:-1]).strip()
+            completions.append(Completion(text, ids, truncated, log_probs if sampling else None))
+        return completions
+
+    def generate(
+        self,
+        images: Sequence[Any],
+        prompts: Sequence[str],
+        max_new_tokens: int = MAX_CAPTION_TOKENS,
+        batch_size: int = 64,
+    ) -> list[Completion]:
+        """A greedy reply to each (image, prompt) pair. Neighbours with the same picture share its prefix."""
+        pairs = list(zip(images, prompts, strict=True))
+        completions = []
+        for start in range(0, len(pairs), batch_size):
+            batch = pairs[start : start + batch_size]
+            photos = {key: self.encode(image) for key, image in {id(image): image for image, _ in batch}.items()}
+            completions += self.complete([self.prompt(photos[id(image)], text) for image, text in batch], max_new_tokens)
+        return completions

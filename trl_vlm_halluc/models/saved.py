@@ -1,0 +1,53 @@
+"""The files of a trained policy. This module imports no torch, so a run can be inspected at once.
+
+They are not PEFT's files on purpose: PEFT would load a soft prompt at the wrong position, and say nothing.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
+
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.storage import StrPath
+
+FORMAT_VERSION = 1
+CONFIG_FILE = "policy_config.json"
+WEIGHTS_FILE = "policy.safetensors"
+TRAINING_IMAGES_FILE = "training_images.json"
+
+
+def find_file(source: StrPath, name: str) -> Path | None:
+    """A file of a local folder or of a Hub repository, if it has one."""
+    if Path(source).is_dir():
+        return path if (path := Path(source) / name).is_file() else None
+    try:
+        return Path(hf_hub_download(str(source), name))
+    except (EntryNotFoundError, HfHubHTTPError, HFValidationError):
+        return None
+
+
+def _read_json(source: StrPath, name: str) -> Any:
+    path = find_file(source, name)
+    try:
+        return path and json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+
+
+def read_policy_config(source: StrPath) -> dict[str, Any] | None:
+    """The description of a trained policy, or None for a plain model."""
+    config = _read_json(source, CONFIG_FILE)
+    if config is not None and config.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{source} has format version {config.get('format_version')}, and this release reads {FORMAT_VERSION}. "
+            "Upgrade trl-vlm-halluc."
+        )
+    return config
+
+
+def training_images(model_name_or_path: StrPath) -> list[dict[str, Any]]:
+    """The `image_id` and `digest` of each photo that a run was trained on. A base model has none."""
+    return _read_json(model_name_or_path, TRAINING_IMAGES_FILE) or []
