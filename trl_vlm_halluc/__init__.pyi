@@ -1,0 +1,1 @@
+from .data.dataset import load_images as load_images

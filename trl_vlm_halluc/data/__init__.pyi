@@ -1,0 +1,15 @@
+from .annotations import Annotations as Annotations
+from .annotations import load_annotations as load_annotations
+from .annotations import read_annotations as read_annotations
+from .dataset import load_images as load_images
+from .files import write_jsonl as write_jsonl
+from .hub import load_photos as load_photos
+from .ids import ImageId as ImageId
+from .ids import ImageIndex as ImageIndex
+from .ids import normalize_id as normalize_id
+from .labelling import label_images as label_images
+from .labels import ImageLabels as ImageLabels
+from .records import Question as Question
+from .records import read_answers as read_answers
+from .records import read_captions as read_captions
+from .records import read_questions as read_questions

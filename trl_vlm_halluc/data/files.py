@@ -1,0 +1,89 @@
+"""JSON in its three framings and CSV, as people save them."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.storage import StrPath, write_text
+
+# Joining files with `cat` leaves their byte-order marks between the values.
+_BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
+
+
+def read_text(path: StrPath) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def parse_json(text: str, path: StrPath, drop: Callable[[dict[str, Any]], None] | None = None) -> list[Any]:
+    """Every value in JSON, JSON Lines or concatenated JSON. `drop` may thin out each object as it is read."""
+
+    def to_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        record = dict(pairs)
+        if len(record) < len(pairs):  # json would keep the last value in silence
+            seen: set[str] = set()
+            twice = {key: None for key, _ in pairs if key in seen or seen.add(key)}  # type: ignore[func-returns-value]
+            raise InputError(f"{path} has duplicate keys: {listed(twice)}.")
+        if drop:
+            drop(record)
+        return record
+
+    decoder = json.JSONDecoder(object_pairs_hook=to_dict, strict=False)
+    values, position = [], 0
+    try:
+        while (position := _BETWEEN_VALUES.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+            value, position = decoder.raw_decode(text, position)
+            values.append(value)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is not valid JSON: line {error.lineno}, column {error.colno}: {error.msg}.") from None
+    if not values:
+        raise InputError(f"{path} is empty.")
+    return values
+
+
+def parse_table(text: str, path: StrPath, is_header: Callable[[list[str]], bool]) -> list[dict[str, str]]:
+    """The rows under the first line that `is_header` accepts, split at commas, semicolons or tabs."""
+    stream = io.StringIO(text)
+    for header_line, line in enumerate(stream, 1):
+        for delimiter in ",;\t":
+            header = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+            if is_header(header):
+                return _table_rows(stream, header, delimiter, header_line, path)
+    return []
+
+
+def _table_rows(
+    lines: Iterable[str], header: list[str], delimiter: str, header_line: int, path: StrPath
+) -> list[dict[str, str]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    columns = max(index for index, name in enumerate(header, 1) if name.strip())
+    if twice := {name for name in header if name.strip() and header.count(name) > 1}:
+        raise InputError(f"{path} has duplicate columns: {listed(sorted(twice))}.")
+    rows = []
+    try:
+        for cells in reader:
+            if cells == header or not any(cell.strip() for cell in cells):
+                continue
+            if len(cells) < columns or any(cell.strip() for cell in cells[columns:]):
+                raise csv.Error(f"{len(cells)} cells under {columns} columns")
+            rows.append(dict(zip(header[:columns], cells, strict=False)))
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {header_line + reader.line_num}: {error}. "
+            f"Text that holds {delimiter!r}, a quote or a line break must be quoted."
+        ) from None
+    return rows
+
+
+def write_jsonl(path: StrPath, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write JSON Lines, whole or not at all. Escaped to ASCII, so that no reader splits a line inside a text."""
+    write_text(path, "".join(json.dumps(row) + "\n" for row in rows))

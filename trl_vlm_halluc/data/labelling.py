@@ -1,0 +1,112 @@
+"""A detector's findings as COCO JSON."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from trl_vlm_halluc.data.formats import UNCERTAIN_KEY
+from trl_vlm_halluc.data.ids import ImageId, ids_from_names
+from trl_vlm_halluc.data.photos import Photo, check_photos, find_photos
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.storage import StrPath, write_text
+from trl_vlm_halluc.vision.detector import SCORE_FLOOR, Detector
+from trl_vlm_halluc.vision.detectors import DEFAULT_DETECTOR, load_detector
+from trl_vlm_halluc.vision.images import ImageSource
+
+THRESHOLD = 0.9
+UNCERTAIN_THRESHOLD = 0.3
+_DESCRIPTION = "Model-labelled by trl-vlm-halluc"
+
+
+def label_images(
+    folder: StrPath,
+    output: StrPath,
+    detector: Detector | StrPath = DEFAULT_DETECTOR,
+    *,
+    threshold: float = THRESHOLD,
+    uncertain_threshold: float | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Detect the objects in a folder of photos, write them to `output` as COCO JSON, and return that document.
+
+    An earlier output is replaced. Any other file, such as a data set's own instances.json, needs `overwrite`.
+    """
+    if Path(output).is_dir():
+        raise InputError(f"{output} is a folder. Give the file to write, such as {Path(output, 'instances.json')}.")
+    if Path(output).exists() and not overwrite:
+        with open(output, "rb") as file:
+            if (start := file.read(200)) and _DESCRIPTION.encode() not in start:
+                raise InputError(f"{output} exists, and `label` did not write it. Pass --overwrite to replace it.")
+    paths = find_photos(folder)
+    sources = list(paths.values())
+    document = detect(check_photos(list(paths), sources), sources, detector, threshold, uncertain_threshold)
+    write_text(output, json.dumps(document))
+    return document
+
+
+def detect(
+    photos: Sequence[Photo],
+    sources: Sequence[ImageSource],
+    detector: Detector | StrPath,
+    threshold: float,
+    uncertain_threshold: float | None,
+) -> dict[str, Any]:
+    """The COCO document of these photos. `load_images` reads it just as it reads a file, so the two cannot differ."""
+    if uncertain_threshold is None:
+        uncertain_threshold = min(UNCERTAIN_THRESHOLD, threshold)
+    if not SCORE_FLOOR <= uncertain_threshold <= threshold <= 1:
+        raise InputError(
+            f"Expected {SCORE_FLOOR} <= uncertain_threshold <= threshold <= 1, "
+            f"but got {uncertain_threshold} and {threshold}."
+        )
+    detector = load_detector(detector)
+    classes = detector.classes
+    found = detector.detect(sources, [photo.digest for photo in photos])
+    ids = [_whole_number(key) for key in ids_from_names([photo.name for photo in photos])]
+    kept = [
+        (image_id, detection)
+        for image_id, detections in zip(ids, found, strict=True)
+        for detection in detections
+        if detection.score >= uncertain_threshold and detection.class_id in classes
+    ]
+    boxes: list[dict[str, Any]] = [
+        {
+            "id": number,
+            "image_id": image_id,
+            "category_id": class_id,
+            "bbox": list(bbox),
+            "area": round(bbox[2] * bbox[3], 2),
+            "iscrowd": 0,
+            "score": score,
+        }
+        for number, (image_id, (class_id, score, bbox)) in enumerate(kept, 1)
+    ]
+    return {
+        "info": {
+            "description": _DESCRIPTION,
+            "detector": Path(detector.name).name if Path(detector.name).exists() else detector.name,  # no local paths
+            "threshold": threshold,
+            "uncertain_threshold": uncertain_threshold,
+        },
+        "licenses": [],
+        "images": [
+            {"id": image_id, "file_name": photo.name, "width": photo.size[0], "height": photo.size[1]}
+            for image_id, photo in zip(ids, photos, strict=True)
+        ],
+        "categories": [{"id": class_id, "name": name} for class_id, name in classes.items()],
+        "annotations": [box for box in boxes if box["score"] >= threshold],
+        UNCERTAIN_KEY: [box for box in boxes if box["score"] < threshold],
+    }
+
+
+def _whole_number(image_id: ImageId) -> int:
+    """COCO readers need integer ids. A hash of the path stays put when photos are added, and meets no COCO id.
+
+    With 15 digits, spreadsheets and JavaScript keep it exact.
+    """
+    if isinstance(image_id, int):
+        return image_id
+    digest = hashlib.sha256(image_id.encode(errors="surrogateescape")).digest()
+    return 10**14 + int.from_bytes(digest[:8]) % (9 * 10**14)

@@ -1,0 +1,26 @@
+"""What an annotation file says about one image, in the file's own words."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from trl_vlm_halluc.data.ids import ImageId
+
+
+class Box(NamedTuple):
+    label: str
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+@dataclass(slots=True)
+class ImageLabels:
+    image_id: ImageId
+    file_name: str | None = None
+    labels: list[str] | None = None  # None where the file holds only captions; [] where the image shows nothing
+    uncertain_labels: list[str] | None = None  # None unless a detector made the labels
+    boxes: list[Box] | None = None
+    size: tuple[float, float] | None = None  # the width and height that `boxes` refer to
+    references: list[str] = field(default_factory=list)
+    detector_classes: tuple[str, ...] | None = None  # all that the detector could have found

@@ -1,0 +1,117 @@
+"""YOLO labels: one text file per image, with the class names in a file beside them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from trl_vlm_halluc.data.files import read_text
+from trl_vlm_halluc.data.folders import find_files
+from trl_vlm_halluc.data.ids import IMAGE_SUFFIXES, ids_from_names, normalize_path, without_suffix
+from trl_vlm_halluc.data.labels import Box, ImageLabels
+from trl_vlm_halluc.errors import InputError
+
+_YAML = {".yaml", ".yml"}
+_NAME_FILES = ("*.yaml", "*.yml", "classes.txt", "*.names")
+_NOT_LABELS = {"classes", "train", "val", "valid", "test"}  # Darknet's lists of names and of images
+
+
+def is_yolo(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in {*_YAML, ".txt", ".names"}
+
+
+def read_yolo(paths: Sequence[Path]) -> list[ImageLabels]:
+    """Read folders of labels or single label files. A data.yaml on its own stands for the folder that it is in."""
+    name_files = [path for path in paths if not path.is_dir() and (path.suffix != ".txt" or path.stem == "classes")]
+    sources = [path for path in paths if path not in name_files] or [name_files[0].parent]
+    names = _class_names(name_files, sources[0])
+
+    label_files: dict[str, Path | None] = {}
+    for source in sources:
+        for name, file in (
+            _folder_labels(source) if source.is_dir() else {normalize_path(source.stem): source}
+        ).items():
+            if name in label_files:
+                raise InputError(f"Two YOLO label files are for an image called {name}. Give their common folder.")
+            label_files[name] = file
+    if not any(label_files.values()):
+        raise InputError(f"{sources[0]} holds no YOLO label files (*.txt).")
+
+    images = []
+    for image_id, (name, file) in zip(ids_from_names(list(label_files)), label_files.items(), strict=True):
+        boxes = _read_boxes(file, names) if file else []
+        images.append(ImageLabels(image_id, name, [box.label for box in boxes], boxes=boxes, size=(1, 1)))
+    return images
+
+
+def _folder_labels(folder: Path) -> dict[str, Path | None]:
+    """The label file of each image. In YOLO's layout, an image that has none shows nothing."""
+    labels = {
+        _layout_free(name.rpartition(".")[0]): path
+        for name, path in find_files(folder, {".txt"}).items()
+        if path.stem not in _NOT_LABELS and not path.name.startswith(("README", "LICENSE"))
+    }
+    twin = Path(*("images" if part == "labels" else part for part in folder.absolute().parts))
+    photos = [_layout_free(name) for name in find_files(twin, IMAGE_SUFFIXES)] if twin.is_dir() else []
+    pictured = {without_suffix(photo) for photo in photos}
+    # A split with no label file at all is unlabelled, not empty.
+    labelled_folders = {name.rpartition("/")[0] for name in labels}
+    return {
+        **{name: labels.get(without_suffix(name)) for name in photos if name.rpartition("/")[0] in labelled_folders},
+        **{name: path for name, path in labels.items() if name not in pictured},
+    }
+
+
+def _layout_free(name: str) -> str:
+    """One name for images/train/a and labels/train/a."""
+    return "/".join(part for part in name.split("/") if part not in {"images", "labels"})
+
+
+def _class_names(given: Sequence[Path], near: Path) -> dict[int, str]:
+    folder = near.absolute() if near.is_dir() else near.absolute().parent
+    nearby = (
+        path
+        for parent in (folder, *folder.parents[:2])
+        for pattern in _NAME_FILES
+        for path in sorted(parent.glob(pattern))
+        if not path.name.startswith(".")
+    )
+    for path in given or nearby:
+        names = _yaml_names(path) if path.suffix.lower() in _YAML else read_text(path).strip().splitlines()
+        if names:
+            pairs = names.items() if isinstance(names, dict) else enumerate(names)
+            return {int(index): str(name).strip() for index, name in pairs}
+    raise InputError(
+        f"Found no class names for the YOLO labels in {near}. Put a data.yaml with `names`, or a classes.txt with "
+        "one name a line, beside them, or add it to the annotation files."
+    )
+
+
+def _yaml_names(path: Path) -> list[str] | dict[str, str] | None:
+    import yaml
+
+    try:
+        document = yaml.load(read_text(path), yaml.BaseLoader)  # all as text: a class may be called "no" or "010"
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    names = document.get("names") if isinstance(document, dict) else None
+    return names if isinstance(names, list) or (isinstance(names, dict) and all(map(str.isdigit, names))) else None
+
+
+def _read_boxes(path: Path, names: dict[int, str]) -> list[Box]:
+    boxes = []
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if not line.strip():
+            continue
+        try:
+            index, *values = map(float, line.split())
+            if len(values) >= 6 and len(values) % 2 == 0 and max(values) <= 1:  # a polygon
+                xs, ys = values[::2], values[1::2]
+                box = min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)
+            else:  # a box, which a score or key points may follow
+                x, y, width, height = values[:4]
+                box = x - width / 2, y - height / 2, width, height
+        except ValueError:
+            raise InputError(f"{path}, line {number}: expected `class x y width height`, not {line!r:.80}.") from None
+        if index not in names:
+            raise InputError(f"{path}, line {number}: class {index:g} is not among the {len(names)} class names.")
+        boxes.append(Box(names[int(index)], *box))
+    return boxes

@@ -1,0 +1,91 @@
+"""Any object detector of transformers."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.vision.detector import SCORE_FLOOR, Detector, files_digest
+
+_MODEL_FILES = {".json", ".safetensors", ".bin"}
+# Ids that COCO never annotated. DETR's config names them ("hat", "window"), but the model cannot find them.
+_COCO_GAPS = (0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83, 91)
+
+
+class TransformersDetector(Detector):
+    """A Hub id or folder for `AutoModelForObjectDetection`, at `image_size` pixels or else at the model's own size."""
+
+    def __init__(self, name: str, image_size: int | None = None) -> None:
+        self.name = name
+        self.image_size = image_size
+
+    def _identity(self) -> list[Any]:
+        if self._commit:
+            return ["transformers", self.name, self._commit, self.image_size]
+        files = (path for path in Path(self.name).iterdir() if path.suffix in _MODEL_FILES)
+        return ["transformers", files_digest(files), self.image_size]
+
+    @cached_property
+    def _commit(self) -> str | None:
+        """The Hub commit that is downloaded already, else the newest. None for a folder."""
+        if Path(self.name).is_dir():
+            return None
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        try:
+            config = try_to_load_from_cache(self.name, "config.json")
+            return Path(config if isinstance(config, str) else hf_hub_download(self.name, "config.json")).parent.name
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"The detector {self.name} is not a folder, and could not be downloaded from the Hub: {error}"
+            ) from error
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        import torch
+        from transformers import AutoImageProcessor, AutoModelForObjectDetection, logging
+
+        verbosity = logging.get_verbosity()
+        logging.set_verbosity_error()  # DETR prints a table of unused batch-norm counters; what matters is checked below
+        try:
+            model, loading = AutoModelForObjectDetection.from_pretrained(
+                self.name, revision=self._commit, dtype=torch.float32, output_loading_info=True
+            )
+            processor = AutoImageProcessor.from_pretrained(self.name, revision=self._commit)
+        except (OSError, ValueError) as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"{self.name} could not be loaded as an object detector: {cause}") from error
+        finally:
+            logging.set_verbosity(verbosity)
+        if missing := sorted(key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")):
+            raise InputError(
+                f"{self.name} is not a trained object detector: it has no weights for {listed(missing, 3)}."
+            )
+        return model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval(), processor
+
+    def _class_names(self) -> dict[int, str]:
+        names = self._loaded[0].config.id2label
+        gaps = _COCO_GAPS if len(names) in (91, 92) and (names[1], names[90]) == ("person", "toothbrush") else ()
+        return {index: name for index, name in names.items() if name != "N/A" and index not in gaps}
+
+    def _predict(self, image: Image.Image) -> Iterable[tuple[int, float, Sequence[float]]]:
+        import torch
+
+        model, processor = self._loaded
+        inputs = processor(images=image, return_tensors="pt", **self._resizing(processor)).to(model.device)
+        with torch.inference_mode():
+            outputs = model(**inputs)
+        (found,) = processor.post_process_object_detection(
+            outputs, threshold=SCORE_FLOOR, target_sizes=[(image.height, image.width)]
+        )
+        return zip(found["labels"].tolist(), found["scores"].tolist(), found["boxes"].tolist(), strict=True)
+
+    def _resizing(self, processor: Any) -> dict[str, Any]:
+        if not (size := self.image_size):
+            return {}
+        if processor.size.get("shortest_edge"):
+            return {"size": {"shortest_edge": size, "longest_edge": round(size * 5 / 3)}}  # DETR's 800 to 1333
+        return {"size": {"height": size, "width": size}}
