@@ -1,0 +1,10 @@
+from .chair import PROTOCOLS as PROTOCOLS
+from .chair import ChairResult as ChairResult
+from .chair import chair_scores as chair_scores
+from .chair import load_protocol as load_protocol
+from .chair import score_chair as score_chair
+from .intervals import Estimate as Estimate
+from .intervals import Tally as Tally
+from .intervals import paired_differences as paired_differences
+from .matching import ObjectMatch as ObjectMatch
+from .matching import match_objects as match_objects

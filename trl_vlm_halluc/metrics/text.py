@@ -1,0 +1,35 @@
+"""Measures of a caption's wording, which show a model that avoids objects by saying little."""
+
+import re
+from collections.abc import Sequence
+
+_WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
+_VAGUE = """
+    thing object item stuff element entity figure creature animal pet vehicle device gadget appliance equipment
+    utensil furniture container accessory belonging bag food fruit vegetable
+"""
+VAGUE_NOUNS = frozenset(
+    [*_VAGUE.split(), *(noun + "s" for noun in _VAGUE.split()), "something", "entities", "accessories", "electronics"]
+)
+
+
+def words(text: str) -> list[str]:
+    """The lower-case words of a text, without punctuation."""
+    return _WORD.findall(text.lower())
+
+
+def repetition(text: str) -> float:
+    """The share of the text's 4-grams that repeat an earlier one."""
+    return repeated_share(words(text))
+
+
+def repeated_share(tokens: Sequence[str]) -> float:
+    """`repetition`, of a text that is already split."""
+    count = len(tokens) - 3
+    return 1 - len(set(zip(tokens, tokens[1:], tokens[2:], tokens[3:], strict=False))) / count if count > 0 else 0.0
+
+
+def vague_nouns_per_word(text: str) -> float:
+    """The share of words such as "object" and "vehicle", which name no class and so can never be wrong."""
+    tokens = words(text)
+    return sum(token in VAGUE_NOUNS for token in tokens) / len(tokens) if tokens else 0.0

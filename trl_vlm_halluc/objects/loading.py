@@ -1,0 +1,101 @@
+"""Vocabularies from files and plain Python values."""
+
+import csv
+import json
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.storage import StrPath
+
+from . import coco
+from .tokens import phrase
+from .vocabulary import Vocabulary
+
+VocabularySource = Vocabulary | StrPath | Mapping[str, Sequence[str]] | Sequence[str] | None
+
+
+def load_vocabulary(source: VocabularySource = None) -> Vocabulary:
+    """COCO's 80 classes (`None`), or the user's: a list of names, `{name: [synonym, ...]}`, or a file of either.
+
+    A class that has one of COCO's names and no synonyms of its own gets the built-in ones.
+    """
+    if isinstance(source, Vocabulary):
+        return source
+    if source is None or source == "coco":
+        return _coco()
+    if isinstance(source, str | os.PathLike):
+        return _build(_read(Path(source)), Path(source).name)
+    return _build(source, "custom")
+
+
+@cache
+def _coco() -> Vocabulary:
+    return Vocabulary(coco.CLASSES, "coco", coco.OTHER_THINGS, coco.BY_TOPIC)
+
+
+def _read(path: Path) -> Any:
+    import yaml
+
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        if path.suffix.lower() == ".json":
+            return json.loads(text)
+        if path.suffix.lower() in (".yaml", ".yml"):
+            return yaml.load(text, yaml.BaseLoader)  # every scalar stays a string, "no" and "on" included
+    except (ValueError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the vocabulary {path}: {error}") from error
+    classes: dict[str, list[str]] = {}
+    lines = [line.replace(":", ",", 1).replace(";", ",").replace("\t", ",") for line in text.splitlines()]
+    for row in csv.reader((line for line in lines if not line.lstrip().startswith("#")), skipinitialspace=True):
+        if terms := [cell.strip() for cell in row if cell.strip()]:
+            classes.setdefault(terms[0], []).extend(terms[1:])
+    return classes
+
+
+def _build(entries: Any, name: str) -> Vocabulary:
+    classes = _classes(entries, name)
+    own_terms = {phrase(term) for key, synonyms in classes.items() for term in (key, *synonyms)}
+    borrowing = {key.lower(): key for key, synonyms in classes.items() if not synonyms and key.lower() in coco.CLASSES}
+    for coco_name, key in borrowing.items():
+        classes[key] = [term for term in coco.CLASSES[coco_name] if phrase(term) not in own_terms]
+    # A borrowed synonym comes with what keeps it right: a "german shepherd" is no person.
+    borrowed = {phrase(term) for key in borrowing.values() for term in (key, *classes[key])}
+    coco_terms = [term for key, terms in coco.CLASSES.items() if key not in borrowing for term in (key, *terms)]
+    other_things = [
+        term
+        for term in (*coco.OTHER_THINGS, *coco_terms)
+        if len(words := phrase(term)) > 1
+        and any((word,) in borrowed for word in words)
+        and not any((word,) in own_terms - borrowed for word in words)
+    ]
+    by_topic = {
+        term: [(cues, borrowing.get(to or "")) for cues, to in topics]
+        for term, topics in coco.BY_TOPIC.items()
+        if phrase(term) not in own_terms and (phrase(term) in borrowed or any(to in borrowing for _, to in topics))
+    }
+    return Vocabulary(classes, name, other_things, by_topic)
+
+
+def _classes(entries: Any, name: str) -> dict[str, list[str]]:
+    if isinstance(entries, Mapping) and "names" in entries and {"nc", "train", "val", "path"} & set(entries):
+        names = entries["names"]  # a YOLO data set's YAML
+        entries = list(names.values()) if isinstance(names, Mapping) else names
+    if isinstance(entries, Mapping):
+        pairs = list(entries.items())
+    else:
+        pairs = [(entry, []) for entry in entries] if isinstance(entries, list | tuple) else []
+    if not pairs:
+        raise InputError(f"The vocabulary {name} has no classes. Give a list of names, or {{name: [synonym, ...]}}.")
+    classes = {}
+    for key, value in pairs:
+        synonyms = value.split(",") if value and isinstance(value, str) else value or []
+        if not isinstance(synonyms, list | tuple | set) or not all(isinstance(t, str) for t in (key, *synonyms)):
+            raise InputError(f"In the vocabulary {name}, {key!r} must be a class name with a list of synonyms.")
+        if key.strip().isdigit():
+            raise InputError(f"In the vocabulary {name}, {key!r} is a number. Give each class by its name.")
+        classes[key.strip()] = [synonym.strip() for synonym in synonyms]
+    return classes
