@@ -13,3 +13,4 @@ from .records import Question as Question
 from .records import read_answers as read_answers
 from .records import read_captions as read_captions
 from .records import read_questions as read_questions
+from .splits import hold_back as hold_back

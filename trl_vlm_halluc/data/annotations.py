@@ -75,7 +75,7 @@ class Annotations(Mapping[ImageId, ImageLabels]):
         if not self.unknown_labels:
             return
         labels = listed(f"{label} ({count})" for label, count in self.unknown_labels.most_common())
-        if not any(self._classes_of(image.labels) for image in self._images.values()):
+        if not any(self._classes_of(image.detector_classes or image.labels) for image in self._images.values()):
             raise InputError(
                 f"Every label is outside the vocabulary '{self.vocabulary.name}': {labels}. "
                 "Give your own classes with --vocabulary."
@@ -99,7 +99,7 @@ class Annotations(Mapping[ImageId, ImageLabels]):
 
     def _checked(self, keys: Sequence[ImageId], found: Sequence[ImageId | None], where: object) -> list[ImageId]:
         if unknown := [key for key, image_id in zip(keys, found, strict=True) if image_id is None]:
-            known = listed((self[image_id].file_name or image_id for image_id in list(self)[:3]))
+            known = listed(self[image_id].file_name or image_id for image_id in list(self)[:3])
             raise InputError(
                 f"{where} has {len(unknown)} of {len(keys)} images that are unknown to the annotations, or whose name "
                 f"fits several: {listed(unknown)}. The annotations cover {len(self)} images, such as {known}."

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 from trl_vlm_halluc.data.files import parse_json, parse_table, read_text
 from trl_vlm_halluc.data.ids import ImageId, normalize_id, require_unique
-from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.storage import StrPath
 
 # What other tools call each field, best first. Case, spaces and underscores do not count.
 _IMAGE = ("image_id", "image", "file_name", "image_path", "image_name", "image_file", "img_id", "img", "file", "path")
-_OUTPUT = ("text", "response", "output", "prediction", "pred", "generated_text", "completion")
-_CAPTION = ("generated_caption", "predicted_caption", "caption", *_OUTPUT, "answer", "description")
+# Beside one of these, "caption" and "answer" are the ground truth.
+_OUTPUT = ("response", "output", "prediction", "pred", "generated_text", "completion")
+_CAPTION = ("generated_caption", "predicted_caption", *_OUTPUT, "caption", "text", "answer", "description")
 _QUESTION_ID = ("question_id", "qid", "id")
 _QUESTION = ("question", "text", "prompt", "query")
 _LABEL = ("label", "answer", "gt_answer", "ground_truth")
-# Beside one of these, "answer" is the ground truth; beside "answer", "text" is the question.
-_ANSWER = ("model_answer", *_OUTPUT[1:], "answer", "text")
+_ANSWER = ("model_answer", *_OUTPUT, "text", "answer")
 
 
 class Question(NamedTuple):
@@ -35,8 +35,12 @@ def read_captions(path: StrPath) -> dict[ImageId, str]:
 
 def read_answers(path: StrPath) -> dict[ImageId, str]:
     """The answer to each question id."""
-    rows = _read(path, {"question id": _QUESTION_ID, "answer": _ANSWER})
-    return _by_id(rows, path, "question ids", lambda row: _text(row[1], "answer"))
+    rows = _read(path, {"question id": _QUESTION_ID, "answer": _ANSWER}, optional=[["answer"]])
+    # "text" is the answer in LLaVA's files, and the question in POPE's own, to which people add "answer".
+    column = 2 if all("?" in str(row[1]) for row in rows) else 1
+    if column == 2 and rows[0][2] is None:
+        raise InputError(f"{path} holds questions, not answers. Put each answer in a field called 'answer'.")
+    return _by_id(rows, path, "question ids", lambda row: _text(row[column], "answer"))
 
 
 def read_questions(path: StrPath) -> dict[ImageId, Question]:
@@ -85,7 +89,7 @@ def _read(
         records = _json_records(parse_json(text, path), is_header, [names[0] for names in fields])
     else:
         records = parse_table(text, path, is_header)
-    expected = " and ".join(f"the {field} ({listed(names, 5)})" for field, names in required.items())
+    expected = " and ".join(f"the {field} ({', '.join(names)})" for field, names in required.items())
     if not records:
         raise InputError(f"{path} has no records. Expected JSON, or CSV with a header, that gives {expected}.")
 

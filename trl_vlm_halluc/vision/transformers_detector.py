@@ -61,9 +61,7 @@ class TransformersDetector(Detector):
         finally:
             logging.set_verbosity(verbosity)
         if missing := sorted(key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")):
-            raise InputError(
-                f"{self.name} is not a trained object detector: it has no weights for {listed(missing, 3)}."
-            )
+            raise InputError(f"{self.name} is not a trained object detector: it lacks {listed(missing, 3)}.")
         return model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval(), processor
 
     def _class_names(self) -> dict[int, str]:
