@@ -20,3 +20,10 @@ def private_cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("TRL_VLM_HALLUC_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_model_dir(tmp_path_factory):
+    import tiny
+
+    return tiny.save(tiny.smolvlm, tmp_path_factory.mktemp("tiny_smolvlm"))

@@ -1,1 +1,5 @@
 from .data.dataset import load_images as load_images
+from .models.loading import load_policy as load_policy
+from .ppo.config import VLMPPOConfig as VLMPPOConfig
+from .ppo.trainer import VLMPPOTrainer as VLMPPOTrainer
+from .metrics.modules import metric_path as metric_path

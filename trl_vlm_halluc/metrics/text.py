@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
 _VAGUE = """
-    thing object item stuff element entity figure creature animal pet vehicle device gadget appliance equipment
+    thing object item stuff element entity individual figure creature animal pet vehicle device gadget appliance equipment
     utensil furniture container accessory belonging bag food fruit vegetable
 """
 VAGUE_NOUNS = frozenset(

@@ -41,7 +41,9 @@ def load_policy(
     if config and config["base_model_revision"]:
         model_kwargs.setdefault("revision", config["base_model_revision"])
 
-    backbone, processor = _load_base(config["base_model"] if config else source, model_kwargs)
+    base = check_model(source, **model_kwargs)
+    backbone = AutoModelForImageTextToText.from_pretrained(base, **model_kwargs)
+    processor = AutoProcessor.from_pretrained(base, **_hub_kwargs(model_kwargs))
     policy = Policy(backbone.to(device), processor, image_splitting)
     policy.revision = model_kwargs.get("revision")
     policy.trained_on = saved.training_images(source)
@@ -54,21 +56,24 @@ def load_policy(
     return policy
 
 
-def _load_base(name: str, model_kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    hub_kwargs = {key: model_kwargs[key] for key in ("revision", "token", "cache_dir") if key in model_kwargs}
+def check_model(model_name_or_path: StrPath, **model_kwargs: Any) -> str:
+    """Refuse a model that cannot be used, before its weights are downloaded. Returns the name of its base model."""
+    config = saved.read_policy_config(model_name_or_path)
+    name = config["base_model"] if config else os.fspath(model_name_or_path)
     if saved.find_file(name, "adapter_config.json"):
         raise InputError(f"{name} is a PEFT adapter. Merge it into its base model, and give the merged folder.")
     try:
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False, **hub_kwargs)
+        model_type = AutoConfig.from_pretrained(name, trust_remote_code=False, **_hub_kwargs(model_kwargs)).model_type
     except (OSError, ValueError) as error:
-        raise InputError(f"'{name}' is not a model folder, a run or a model on the Hub. {error}") from error
-    family_for(config.model_type)  # refuse another family before its weights are downloaded
+        cause = str(error).splitlines()[0]
+        raise InputError(f"Unknown model '{name}': it is no model folder, finished run or Hub id. {cause}") from error
+    family_for(model_type)
     # A run must find a local base model again from any working directory.
-    name = str(Path(name).resolve()) if Path(name).is_dir() else name
-    return (
-        AutoModelForImageTextToText.from_pretrained(name, **model_kwargs),
-        AutoProcessor.from_pretrained(name, **hub_kwargs),
-    )
+    return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+
+def _hub_kwargs(model_kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {key: model_kwargs[key] for key in ("revision", "token", "cache_dir") if key in model_kwargs}
 
 
 def save_policy(policy: Policy, folder: StrPath) -> None:

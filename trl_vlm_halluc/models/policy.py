@@ -41,9 +41,13 @@ class Policy(nn.Module):
 
         language = {*family.text_model.parameters(), *family.output_layer.parameters()}
         vision = [parameter for parameter in backbone.parameters() if parameter not in language]
-        settings = (transformers.__version__, processor.to_json_string(), backbone.config.vision_config.to_json_string())
+        settings = (
+            transformers.__version__,
+            processor.to_json_string(),
+            backbone.config.vision_config.to_json_string(),
+        )
         self.features = FeatureCache(fingerprint(vision, *settings))
-        self._backbone_key = fingerprint(
+        self.backbone_fingerprint = fingerprint(
             (parameter for parameter in backbone.parameters() if parameter in language),
             self.features.encoder_key,
             processor.chat_template,
@@ -88,7 +92,7 @@ class Policy(nn.Module):
     def fingerprint(self) -> str:
         """Changes with the weights, the adapter and the preprocessing."""
         scalings = [layer.scaling for layer in self._lora_layers()]
-        return fingerprint(self.adapter_parameters().values(), self._backbone_key, scalings)
+        return fingerprint(self.adapter_parameters().values(), self.backbone_fingerprint, scalings)
 
     def _lora_layers(self) -> list[Any]:
         return [module for module in self.backbone.modules() if isinstance(module, BaseTunerLayer)]
@@ -159,5 +163,7 @@ class Policy(nn.Module):
         for start in range(0, len(pairs), batch_size):
             batch = pairs[start : start + batch_size]
             photos = {key: self.encode(image) for key, image in {id(image): image for image, _ in batch}.items()}
-            completions += self.complete([self.prompt(photos[id(image)], text) for image, text in batch], max_new_tokens)
+            completions += self.complete(
+                [self.prompt(photos[id(image)], text) for image, text in batch], max_new_tokens
+            )
         return completions

@@ -1,0 +1,2 @@
+from .config import VLMPPOConfig as VLMPPOConfig
+from .trainer import VLMPPOTrainer as VLMPPOTrainer

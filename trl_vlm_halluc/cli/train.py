@@ -1,0 +1,95 @@
+"""`train`: PPO on a folder of photos."""
+
+import argparse
+import json
+from typing import TYPE_CHECKING
+
+from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
+from trl_vlm_halluc.cli.recipes import apply_recipe
+from trl_vlm_halluc.errors import InputError, listed
+
+if TYPE_CHECKING:
+    from trl_vlm_halluc import VLMPPOConfig, VLMPPOTrainer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Every field of VLMPPOConfig is a flag too, such as --total_episodes. --help_config lists them."
+    parser.set_defaults(config_flags=[])
+    parser.add_argument("--config", metavar="RECIPE", help="A YAML file of flags. Flags given here override it.")
+    parser.add_argument("--model_name_or_path", metavar="M", help="A Hub id, a folder, or a run to train on from.")
+    parser.add_argument("--output_dir", metavar="RUN", help="Where the run goes.")
+    parser.add_argument(
+        "--resume_from_checkpoint",
+        nargs="?",
+        const="true",
+        metavar="CHECKPOINT",
+        help="Go on from this checkpoint or, with none named, from the newest whole one in RUN.",
+    )
+    parser.add_argument(
+        "--reward_funcs",
+        nargs="+",
+        metavar="NAME",
+        help="faithful (the default), f1, chair, length, or your own as module.function.",
+    )
+    parser.add_argument(
+        "--reward_kwargs", type=json.loads, metavar="JSON", help='Their settings, as {"length": {"target_words": 60}}.'
+    )
+    parser.add_argument("--eval_size", type=int, metavar="N", help="Hold back N photos, and evaluate on them.")
+    parser.add_argument("--help_config", action="store_true", help="List the flags of VLMPPOConfig.")
+    add_data_arguments(parser, labels=True)
+
+
+def run(args: argparse.Namespace) -> None:
+    trainer = build_trainer(args)
+    trainer.train()
+    if trainer.eval_dataset is not None:
+        metrics = trainer.evaluate()
+        trainer.save_metrics("eval", metrics, combined=False)
+    if trainer.is_world_process_zero():
+        print(f"The trained model is in {args.output_dir}.")
+
+
+def build_trainer(args: argparse.Namespace) -> "VLMPPOTrainer":
+    config = _config(args)
+
+    from trl_vlm_halluc import VLMPPOTrainer
+    from trl_vlm_halluc.data import hold_back
+    from trl_vlm_halluc.models.loading import check_model
+    from trl_vlm_halluc.ppo import run_folder
+    from trl_vlm_halluc.rewards import load_rewards
+
+    # Labelling can take long, so all that can be refused without the photos is refused first.
+    if config.resume_from_checkpoint:
+        resumed = run_folder.checkpoint_to_resume(config.resume_from_checkpoint, args.output_dir)
+        config.resume_from_checkpoint = str(resumed)
+    elif not config.overwrite_output_dir:
+        run_folder.check_free(args.output_dir)
+    check_model(args.model_name_or_path, **dict(config.model_init_kwargs or {}))  # type: ignore[arg-type]
+    rewards = load_rewards(args.reward_funcs or ["faithful"], args.reward_kwargs, args.vocabulary)
+
+    dataset, held_back = dataset_from_args(args, labels=True), None
+    if args.eval_size:
+        dataset, held_back = hold_back(dataset, args.eval_size)
+    return VLMPPOTrainer(args.model_name_or_path, rewards, config, dataset, held_back)
+
+
+def _config(args: argparse.Namespace) -> "VLMPPOConfig":
+    flags = [*apply_recipe(args, add_arguments), *args.config_flags]
+    missing = [f"--{name}" for name in ("model_name_or_path", "output_dir") if not getattr(args, name)]
+    if missing and not args.help_config:
+        raise InputError(f"Give {' and '.join(missing)}, as a flag or in the recipe.")
+
+    from transformers import HfArgumentParser
+
+    from trl_vlm_halluc import VLMPPOConfig
+
+    parser = HfArgumentParser(VLMPPOConfig, prog="trl-vlm-halluc train", usage="%(prog)s [flags]", allow_abbrev=False)
+    values, unknown = parser.parse_known_args(["--help"] if args.help_config else flags)
+    if unknown:
+        raise InputError(f"Unknown flags or recipe keys: {listed(unknown)}. See --help and --help_config.")
+    resume = args.resume_from_checkpoint
+    resume = {"true": True, "false": None}.get(str(resume).lower(), resume)
+    try:
+        return VLMPPOConfig(**vars(values) | {"output_dir": args.output_dir, "resume_from_checkpoint": resume})
+    except ValueError as error:
+        raise InputError(str(error)) from error

@@ -1,0 +1,50 @@
+"""The module that is trained: the policy's adapters, and a critic on the same frozen backbone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from trl_vlm_halluc.models.packing import Prompt
+from trl_vlm_halluc.models.policy import Policy
+
+CAPTION, WORD = 0, 1  # the two kinds of credit, each with its own discount and its own value
+
+
+class ActorCritic(nn.Module):
+    def __init__(self, policy: Policy, temperature: float) -> None:
+        super().__init__()
+        self.policy, self.temperature = policy, temperature
+        self.config = policy.backbone.config
+        self.critic = nn.Linear(policy.family.output_layer.in_features, 2, device=policy.backbone.device)
+        for parameter in self.critic.parameters():
+            nn.init.zeros_(parameter)
+
+    @torch.no_grad()
+    def reference(self, prompts: Sequence[Prompt], responses: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+        """The base model's log-probs [N] and the critic's inputs [N, H], for N response tokens, from one pass."""
+        with self.policy.lora_disabled():
+            hidden = self.policy.decoder.read(prompts, responses)
+        log_probs = self.policy.head.log_probs(hidden, _flat(responses, hidden.device), self.temperature)
+        # At unit length, one learning rate suits every backbone.
+        return log_probs, nn.functional.normalize(hidden.float(), dim=-1)
+
+    def values(self, states: Tensor) -> Tensor:
+        return self.critic(states.to(self.critic.weight.dtype)).float()
+
+    def forward(
+        self, prompts: Sequence[Prompt], responses: Sequence[Sequence[int]], states: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The policy's log-probs [N] and entropies [N], and the values [N, 2]."""
+        with torch.autocast(states.device.type, enabled=False):  # the same arithmetic as in sampling
+            hidden = self.policy.decoder.read(prompts, responses)
+            tokens = _flat(responses, hidden.device)
+            return *self.policy.head.differentiable_log_probs(hidden, tokens, self.temperature), self.values(states)
+
+    def activation_checkpointing_enable(self, **kwargs: Any) -> None:
+        self.policy.family.text_model.activation_checkpointing_enable(**kwargs)
+
+
+def _flat(responses: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+    return torch.tensor([token for response in responses for token in response], device=device)

@@ -1,0 +1,87 @@
+"""Which photo and instruction each episode gets.
+
+Every random choice of a run follows from the seed and a counter. There is no random state to save, so a resumed run,
+or one on more processes, samples what the unbroken one would.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+from typing import Any
+
+import datasets
+import numpy as np
+import xxhash
+
+from trl_vlm_halluc.data.photos import check_photos
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.rewards.base import text_of
+from trl_vlm_halluc.vision import open_image
+
+
+class Draw(IntEnum):
+    PHOTO_ORDER = 0
+    INSTRUCTION = 1
+    TOKENS = 2
+    MINI_BATCHES = 3
+
+
+def random(seed: int, draw: Draw, *counters: int) -> np.random.Generator:
+    return np.random.default_rng([seed, draw, *counters])
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A row of the data set, with its picture decoded, and what the model is asked about it."""
+
+    row: dict[str, Any]
+    instruction: str
+
+
+class Photos:
+    """A data set, with every picture checked before any work starts."""
+
+    def __init__(self, dataset: datasets.Dataset, role: str) -> None:
+        if not isinstance(dataset, datasets.Dataset) or "image" not in dataset.column_names:
+            raise InputError(f"{role} must be a datasets.Dataset with an 'image' column. `load_images` gives one.")
+        if not len(dataset):
+            raise InputError(f"{role} has no photos.")
+        if isinstance(dataset.features["image"], datasets.Image):
+            dataset = dataset.cast_column("image", datasets.Image(decode=False))  # `open_image` reads more kinds
+        self.dataset = dataset
+        self.ids = list(dataset["image_id"] if "image_id" in dataset.column_names else range(len(dataset)))
+        checked = check_photos([f"image {image_id}" for image_id in self.ids], dataset["image"])
+        self.digests = [photo.digest for photo in checked]
+        self.fingerprint = xxhash.xxh3_128_hexdigest("".join(self.digests).encode())
+        prompts = dataset["prompt"] if "prompt" in dataset.column_names else [None] * len(dataset)
+        self.prompts = [_instruction(prompt) if prompt else None for prompt in prompts]
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def example(self, index: int, instruction: str) -> Example:
+        """`instruction` is for a photo with no prompt of its own."""
+        row = self.dataset[index]
+        return Example({**row, "image": open_image(row["image"])}, self.prompts[index] or instruction)
+
+
+def _instruction(prompt: str | list[dict[str, Any]]) -> str:
+    if not isinstance(prompt, str) and [message["role"] for message in prompt] != ["user"]:
+        raise InputError("A prompt is a text or one user message. System messages and dialogues are not supported.")
+    return text_of(prompt)
+
+
+class Schedule:
+    """A visit is one photo's turn, and has `num_generations` consecutive episodes. Each pass is in a new order."""
+
+    def __init__(self, photos: Photos, instructions: list[str], seed: int) -> None:
+        self.photos, self.instructions, self.seed = photos, instructions, seed
+        self._order = lru_cache(maxsize=2)(lambda n: random(seed, Draw.PHOTO_ORDER, n).permutation(len(photos)))
+
+    def photo_index(self, visit: int) -> int:
+        passes, position = divmod(visit, len(self.photos))
+        return int(self._order(passes)[position])
+
+    def example(self, visit: int) -> Example:
+        choice = random(self.seed, Draw.INSTRUCTION, visit).integers(len(self.instructions))
+        return self.photos.example(self.photo_index(visit), self.instructions[choice])

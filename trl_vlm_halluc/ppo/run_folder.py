@@ -1,0 +1,95 @@
+"""The files of a run: which are ours, whether a checkpoint is whole, and which to resume from."""
+
+import json
+import logging
+import re
+import shutil
+from pathlib import Path
+
+import xxhash
+
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.models import saved
+from trl_vlm_halluc.storage import StrPath, write_text
+
+logger = logging.getLogger(__name__)
+
+CRITIC_FILE = "critic.safetensors"
+RECIPE_FILE = "recipe.json"
+SAMPLES_FILE = "sample_captions.jsonl"
+MANIFEST_FILE = "checkpoint.json"
+# All that is ever uploaded. Logs and checkpoints hold local paths and users' text.
+PUBLIC_FILES = (saved.CONFIG_FILE, saved.WEIGHTS_FILE, CRITIC_FILE, RECIPE_FILE, "README.md")
+_RESULT_FILES = (saved.CONFIG_FILE, saved.WEIGHTS_FILE, CRITIC_FILE, "trainer_state.json", "train_results.json")
+_OTHER_FILES = (saved.TRAINING_IMAGES_FILE, SAMPLES_FILE, "all_results.json", "eval_results.json")
+
+
+def checkpoints(folder: StrPath) -> list[Path]:
+    """Newest first."""
+    found = [path for path in Path(folder).glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name)]
+    return sorted(found, key=lambda path: -int(path.name.removeprefix("checkpoint-")))
+
+
+def check_free(folder: StrPath) -> None:
+    if checkpoints(folder) or any((Path(folder) / name).exists() for name in _RESULT_FILES):
+        raise InputError(
+            f"{folder} already holds a run. Go on with it (--resume_from_checkpoint), replace it "
+            "(--overwrite_output_dir), or choose another output_dir."
+        )
+
+
+def clear(folder: StrPath) -> None:
+    """Delete a run's files, and nothing else in the folder."""
+    for checkpoint in checkpoints(folder):
+        shutil.rmtree(checkpoint)
+    for name in (*_RESULT_FILES, *_OTHER_FILES):
+        (Path(folder) / name).unlink(missing_ok=True)
+
+
+def seal(checkpoint: Path, progress: dict[str, object]) -> None:
+    """Record every file's hash. This is written last, so a checkpoint without it was interrupted."""
+    files = {
+        path.relative_to(checkpoint).as_posix(): _hash(path)
+        for path in sorted(checkpoint.rglob("*"))
+        if path.is_file() and path.name != MANIFEST_FILE
+    }
+    manifest = {"format_version": saved.FORMAT_VERSION, **progress, "files": files}
+    write_text(checkpoint / MANIFEST_FILE, json.dumps(manifest, indent=2))
+
+
+def read_manifest(checkpoint: StrPath) -> dict:
+    return json.loads((Path(checkpoint) / MANIFEST_FILE).read_bytes())
+
+
+def _hash(path: Path) -> str:
+    return xxhash.xxh3_128_hexdigest(path.read_bytes())
+
+
+def damaged_file(checkpoint: Path) -> Path | None:
+    try:
+        files = read_manifest(checkpoint)["files"]
+    except (FileNotFoundError, ValueError):
+        return checkpoint / MANIFEST_FILE
+    paths = ((checkpoint / name, expected) for name, expected in files.items())
+    return next((path for path, expected in paths if not path.is_file() or _hash(path) != expected), None)
+
+
+def checkpoint_to_resume(request: StrPath | bool, output_dir: StrPath) -> Path:
+    """`True` or a run folder means its newest whole checkpoint. A checkpoint given by name is never swapped."""
+    folder = Path(output_dir if isinstance(request, bool) else request)
+    if not folder.is_dir():
+        raise InputError(f"Cannot resume: there is no folder {folder}.")
+    if (folder / MANIFEST_FILE).exists() or folder in checkpoints(folder.parent):
+        if (damaged := damaged_file(folder)) is None:
+            return folder
+        whole = next((path for path in checkpoints(folder.parent) if damaged_file(path) is None), None)
+        offer = f"The last whole checkpoint is {whole}." if whole else "There is no whole checkpoint beside it."
+        raise InputError(f"Cannot resume: {damaged} is missing or damaged. {offer}")
+
+    faults = []
+    for checkpoint in checkpoints(folder):
+        if (damaged := damaged_file(checkpoint)) is None:
+            logger.log(logging.WARNING if faults else logging.INFO, " ".join([*faults, f"Resuming from {checkpoint}."]))
+            return checkpoint
+        faults.append(f"{damaged} is missing or damaged.")
+    raise InputError(" ".join([f"Cannot resume: {folder} has no whole checkpoint.", *faults]))

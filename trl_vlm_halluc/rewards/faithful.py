@@ -1,0 +1,111 @@
+"""The default reward: object F1, plus the terms that keep a caption a caption, with credit on the word."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trl_vlm_halluc.metrics.text import VAGUE_NOUNS
+from trl_vlm_halluc.objects import Mention, load_vocabulary
+from trl_vlm_halluc.rewards.base import Completions, Credit, Reward
+from trl_vlm_halluc.rewards.prose import degeneracy
+
+_WORD = re.compile(r"\w+(?:['’]\w+)*")
+
+
+@dataclass
+class FaithfulCaptionReward(Reward):
+    """Object F1 less the penalties below. `credit` says which words earned what.
+
+    Args:
+        vocabulary: Anything that `load_vocabulary` takes; COCO's 80 classes by default.
+        invented_penalty: For the first mention of each class that is not in the photo.
+        first_invented_penalty: On top, for the first such class, since one is enough to spoil a caption.
+        repeated_invented_penalty: For each further mention of such a class.
+        uncertain_penalty: For the first mention of a class in `uncertain_objects`, which F1 leaves out.
+        repetition_penalty: For each word that completes a 4-gram already used.
+        vague_penalty: For each noun such as "vehicle" or "item", with which a policy can dodge the vocabulary.
+        min_words: The length, repeats aside, from which a caption is long enough.
+        short_penalty: For no words at all, falling evenly to 0 at `min_words`.
+        prose_penalty: For a list of nouns or gibberish. The test is for English: set 0 for another language.
+    """
+
+    vocabulary: Any = None
+    invented_penalty: float = 0.25
+    first_invented_penalty: float = 0.25
+    repeated_invented_penalty: float = 0.1
+    uncertain_penalty: float = 0.0
+    repetition_penalty: float = 0.05
+    vague_penalty: float = 0.05
+    min_words: int = 80
+    short_penalty: float = 1.0
+    prose_penalty: float = 3.0
+
+    columns = ("objects",)
+
+    def __post_init__(self) -> None:
+        self.vocabulary = load_vocabulary(self.vocabulary)
+        # "vehicle" is not vague where it is the name of a class.
+        named = {name.lower() for name in self.vocabulary.classes}
+        self._vague_nouns = {noun for noun in VAGUE_NOUNS if not named & {noun, noun.removesuffix("s")}}
+
+    def score(self, captions: list[str], **columns: Any) -> list[float]:
+        return [
+            sum(credit.value for credit in credits)
+            - self.prose_penalty * degeneracy(caption, self.vocabulary.find(caption))
+            for caption, credits in zip(captions, self.credit(captions, **columns), strict=True)
+        ]
+
+    def credit(self, completions: Completions, **columns: Any) -> list[list[Credit]]:
+        """Each caption's reward by span. What the spans leave over, the prose penalty, is for the whole caption."""
+        captions = self.captions(completions, columns)
+        uncertain = columns.get("uncertain_objects") or [()] * len(captions)
+        return [
+            [
+                *self._object_credit(self.vocabulary.find(caption), self._classes(present), self._classes(unsure)),
+                *self._wording_credit(caption),
+            ]
+            for caption, present, unsure in zip(captions, columns["objects"], uncertain, strict=True)
+        ]
+
+    def _classes(self, labels: Sequence[str] | None) -> set[str]:
+        return {name for label in labels or () if (name := self.vocabulary.canonical(label))}
+
+    def _object_credit(self, mentions: list[Mention], present: set[str], uncertain: set[str]) -> Iterator[Credit]:
+        """A class's first mention gets the change in F1 that it causes, so these changes add up to the F1."""
+        seen: set[str] = set()
+        true = invented = 0
+        f1 = 0.0
+        for name, start, end in mentions:
+            is_new = name not in seen
+            seen.add(name)
+            if name in present:
+                true += is_new
+                penalty = 0.0
+            elif name in uncertain:
+                penalty = self.uncertain_penalty * is_new
+            elif is_new:
+                penalty = self.invented_penalty + self.first_invented_penalty * (invented == 0)
+                invented += 1
+            else:
+                penalty = self.repeated_invented_penalty
+            previous, f1 = f1, 2 * true / max(true + invented + len(present), 1)
+            if value := f1 - previous - penalty:
+                yield Credit(start, end, value)
+
+    def _wording_credit(self, caption: str) -> Iterator[Credit]:
+        matches = list(_WORD.finditer(caption))
+        words = [match[0].lower() for match in matches]
+        used: set[tuple[str, ...]] = set()
+        fresh = 0
+        for index, match in enumerate(matches):
+            gram = tuple(words[max(index - 3, 0) : index + 1])
+            if gram in used:
+                yield Credit(*match.span(), -self.repetition_penalty)
+            else:
+                fresh += 1
+            used.add(gram)
+            if words[index] in self._vague_nouns:
+                yield Credit(*match.span(), -self.vague_penalty)
+        if fresh < self.min_words:
+            yield Credit(len(caption), len(caption), -self.short_penalty * (1 - fresh / self.min_words))

@@ -1,0 +1,58 @@
+"""Rewards by name, for flags and recipes."""
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.rewards.faithful import FaithfulCaptionReward
+from trl_vlm_halluc.rewards.paper import ChairReward, LengthReward, ObjectF1Reward
+
+REWARDS: dict[str, Any] = {
+    "faithful": FaithfulCaptionReward,
+    "f1": ObjectF1Reward,
+    "chair": ChairReward,
+    "length": LengthReward,
+}
+
+
+def load_rewards(
+    names: Sequence[str], settings: Mapping[str, Mapping[str, Any]] | None = None, vocabulary: Any = None
+) -> list[Callable[..., Any]]:
+    """Each name is a key of `REWARDS` or a dotted path such as `my_module.my_reward`. `settings` are by name."""
+    settings = settings or {}
+    if unused := set(settings) - set(names):
+        raise InputError(
+            f"reward_kwargs has settings for {listed(sorted(unused))}, but the rewards are {listed(names)}."
+        )
+    return [_load(name, dict(settings.get(name, {})), vocabulary) for name in names]
+
+
+def _load(name: str, settings: dict[str, Any], vocabulary: Any) -> Callable[..., Any]:
+    reward = REWARDS.get(name) or _imported(name)
+    if not inspect.isclass(reward):
+        if settings:
+            raise InputError(f"The reward {name} is a function, and takes no reward_kwargs.")
+        return reward
+    signature = inspect.signature(reward)
+    if "vocabulary" in signature.parameters:
+        settings.setdefault("vocabulary", vocabulary)
+    try:
+        signature.bind(**settings)
+    except TypeError as error:
+        raise InputError(f"The reward {name} {error}. It takes {listed(signature.parameters, 20)}.") from error
+    return reward(**settings)
+
+
+def _imported(name: str) -> Any:
+    if "." not in name:
+        raise InputError(f"Unknown reward '{name}'. Give one of {listed(REWARDS)}, or a path such as module.function.")
+    sys.path.append(".")  # as TRL's scripts do, so that a file in the working directory is found
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"The reward '{name}' could not be imported: {error}") from error
+    finally:
+        sys.path.remove(".")
