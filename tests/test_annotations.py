@@ -73,6 +73,8 @@ def test_labels_outside_the_vocabulary_are_reported(load, caplog):
         ([{"7": ["dog"], "007": []}], "duplicate image ids: 7"),
         ([{"7": [18]}], "image 7 should be a list of names"),
         (['{"7": ["dog"'], "not valid JSON: line 1"),
+        ([{**INSTANCES, "categories": [{"id": 1, "name": None}]}], "categories with no name: 1"),
+        ([{**INSTANCES, "annotations": [{**BOX, "bbox": [float("nan"), 0, 1, 1]}]}], "not four finite numbers"),
         ([""], "is empty"),
         ([{}], "annotates no image"),
         ([[BOX]], "not an annotation file"),
@@ -116,15 +118,17 @@ def test_numbers_from_file_names_are_not_taken_for_renumbered_ids(load):
 
 @pytest.mark.parametrize("given", [["labels/train"], ["labels"], ["data.yaml"], ["."], ["labels/train", "data.yaml"]])
 def test_yolo_labels(tmp_path, given):
-    for name in "a.png", "b.v2.png", "background.png":
+    for name in "a.png", "b.v2.png", "background.png", "test.png":
         save(tmp_path / "images/train" / name)
     (tmp_path / "labels/train").mkdir(parents=True)
     (tmp_path / "labels/train/a.txt").write_bytes(b"1 0.25 0.25 0.25 0.3\r\n\r\n")
     (tmp_path / "labels/train/b.v2.txt").write_text("0 0.125 0.1 0.375 0.1 0.2 0.4")
+    (tmp_path / "labels/train/test.TXT").write_text("1 0.25 0.25 0.25 0.3 0.99")
+    (tmp_path / "train.txt").write_text("images/train/a.png")
     (tmp_path / "data.yaml").write_text("names:\n  0: cat\n  1: dog\n")
     dataset = load_images(tmp_path / "images/train", [tmp_path / path for path in given])
-    assert dataset["objects"] == [["dog"], ["cat"], []]
-    assert dataset["boxes"] == [[{"name": "dog", "bbox": DOG_BOX}], [{"name": "cat", "bbox": DOG_BOX}], []]
+    assert dataset["objects"] == [["dog"], ["cat"], [], ["dog"]]
+    assert dataset["boxes"][:3] == [[{"name": "dog", "bbox": DOG_BOX}], [{"name": "cat", "bbox": DOG_BOX}], []]
 
 
 def test_yolo_faults_are_named(tmp_path):

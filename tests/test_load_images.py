@@ -228,7 +228,7 @@ def test_a_data_set_takes_labels_from_annotations_or_a_detector(tmp_path, detect
 
 
 def test_faults_in_a_data_set_are_named(detection_set):
-    with pytest.raises(InputError, match="no column image. Its columns are photo"):
+    with pytest.raises(InputError, match=r"no column image\. Its columns are photo"):
         load_photos(dataset_name=detection_set)
     with pytest.raises(InputError, match="duplicate image ids: 11"):
         load_photos(dataset_name=detection_set.select([0, 0]), columns={"image": "photo", "image_id": "key"})

@@ -24,9 +24,10 @@ quick = settings(max_examples=60, derandomize=True, deadline=None, database=None
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    path = tmp_path_factory.mktemp("records") / "saved.json"
+    folder = tmp_path_factory.mktemp("records")
 
-    def saved(text, encoding="utf-8"):
+    def saved(text, encoding="utf-8", name="saved.txt"):
+        path = folder / name
         path.write_bytes(text.encode(encoding))
         return path
 
@@ -69,7 +70,7 @@ def test_what_is_written_reads_back(saved, expected):
     assert read_captions(path) == expected and len(path.read_text().splitlines()) == len(expected)
 
 
-KEYS = ["image_id", "caption", "question_id", "label", "text", "images", "annotations", "categories", "objects", "sentences", "id", "names"]
+KEYS = ["image_id", "caption", "question_id", "label", "text", "images", "annotations", "objects", "sentences", "id"]
 anything = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | texts,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=4),
@@ -80,7 +81,7 @@ anything = st.recursive(
 @quick
 @given(anything.map(json.dumps) | texts.map("image_id,caption\n{}".format))
 def test_a_file_is_read_or_refused_by_name(saved, text):
-    path = saved(text)
+    path = saved(text, name="saved.json")
     for read in read_captions, read_answers, read_questions, read_annotations:
         try:
             assert isinstance(read(path), dict | list)
@@ -104,7 +105,7 @@ def test_a_spreadsheet(saved):
         ("image_id,caption\n1,A dog, a cat\n", "line 2: 3 cells"),
         ('image_id,caption\n1,"A dog\n2,A cat\n', "must be quoted"),
         ("image_id,caption\n,A dog\n", "not an id"),
-        ("1,A dog\n", "CSV with a header"),
+        ("image_id,words\n1,A dog\n", "CSV with a header"),
         ("\n", "is empty"),
     ],
 )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from trl_vlm_halluc.data.files import parse_json, read_text
-from trl_vlm_halluc.data.ids import ImageId, ids_from_names, normalize_id, normalize_path, require_unique
+from trl_vlm_halluc.data.ids import ImageId, NotAnId, ids_from_names, normalize_id, normalize_path, require_unique
 from trl_vlm_halluc.data.labels import Box, ImageLabels
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.storage import StrPath
@@ -20,6 +20,8 @@ def read_json_annotations(path: StrPath) -> list[ImageLabels]:
         document = values
     try:
         images = _read_any(document, path)
+    except NotAnId as error:
+        raise InputError(f"{path}: {error}.") from None
     except InputError:
         raise
     except KeyError as error:
@@ -60,6 +62,8 @@ def read_coco(document: Mapping[str, Any], path: StrPath) -> list[ImageLabels]:
     """Instances, captions, or both in one file."""
     annotations = document["annotations"]
     names = {normalize_id(category["id"]): category["name"] for category in document.get("categories") or []}
+    if unnamed := [key for key, name in names.items() if not isinstance(name, str) or not name.strip()]:
+        raise InputError(f"{path} has categories with no name: {listed(unnamed)}.")
     # Some caption files list the categories too, but that does not make their images empty.
     has_instances = any("caption" not in record for record in annotations) if annotations else bool(names)
     detector_classes = tuple(names.values()) if UNCERTAIN_KEY in document else None
@@ -92,7 +96,7 @@ def read_coco(document: Mapping[str, Any], path: StrPath) -> list[ImageLabels]:
         label = names[normalize_id(record["category_id"])]
         image.labels.append(label)
         if record.get("bbox"):
-            image.boxes.append(Box(label, *map(float, record["bbox"])))
+            image.boxes.append(Box.checked(label, record["bbox"]))
     for record in uncertain:
         by_id[normalize_id(record["image_id"])].uncertain_labels.append(names[normalize_id(record["category_id"])])
     return images
@@ -115,7 +119,7 @@ def _read_visual_genome(record: Mapping[str, Any], path: StrPath) -> ImageLabels
     if not objects or not isinstance(objects[0], dict):
         return ImageLabels(image_id, labels=_names(objects, image_id, path), boxes=None if objects else [])
     named = [(name, item) for item in objects for name in _names(item.get("names", item.get("name")), image_id, path)]
-    boxes = [Box(name, *(float(item[key]) for key in "xywh")) for name, item in named if "x" in item]
+    boxes = [Box.checked(name, (item[key] for key in "xywh")) for name, item in named if "x" in item]
     return ImageLabels(image_id, labels=[name for name, _ in named], boxes=boxes)
 
 

@@ -17,12 +17,16 @@ _COCO_STEM = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})", re.IGNORECASE | re.AS
 _WHOLE_NUMBER = re.compile(r"(\d{1,18})(?:\.0+)?", re.ASCII)  # pandas saves 42 as 42.0 in a column with gaps
 
 
+class NotAnId(InputError):
+    """For a reader to add which file the value is in."""
+
+
 def normalize_id(value: object) -> ImageId:
     """One spelling for an id: 42 for "42" and 42.0, and paths with forward slashes and composed accents."""
     if type(value) is int:
         return value
     if isinstance(value, bool) or not isinstance(value, str | float) or not str(value).strip():
-        raise InputError(f"{value!r} is not an id: expected a number or a file name")
+        raise NotAnId(f"{value!r:.80} is not an id: expected a number or a file name")
     text = str(value).strip()
     if number := _WHOLE_NUMBER.fullmatch(text):
         return int(number[1])

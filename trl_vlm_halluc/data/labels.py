@@ -1,7 +1,9 @@
 """What an annotation file says about one image, in the file's own words."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from trl_vlm_halluc.data.ids import ImageId
 
@@ -12,6 +14,13 @@ class Box(NamedTuple):
     y: float
     width: float
     height: float
+
+    @classmethod
+    def checked(cls, label: str, numbers: Iterable[Any]) -> "Box":
+        values = list(map(float, numbers))
+        if len(values) != 4 or not math.isfinite(sum(values)):
+            raise ValueError(f"a box of '{label}' is {values}, not four finite numbers")
+        return cls(label, *values)
 
 
 @dataclass(slots=True)

@@ -89,6 +89,8 @@ def _read(
         records = _json_records(parse_json(text, path), is_header, [names[0] for names in fields])
     else:
         records = parse_table(text, path, is_header)
+        if not records and str(path).lower().endswith((".json", ".jsonl")):
+            parse_json(text, path)  # to say where it stops being JSON
     expected = " and ".join(f"the {field} ({', '.join(names)})" for field, names in required.items())
     if not records:
         raise InputError(f"{path} has no records. Expected JSON, or CSV with a header, that gives {expected}.")

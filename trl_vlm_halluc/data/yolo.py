@@ -1,5 +1,6 @@
 """YOLO labels: one text file per image, with the class names in a file beside them."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from trl_vlm_halluc.errors import InputError
 
 _YAML = {".yaml", ".yml"}
 _NAME_FILES = ("*.yaml", "*.yml", "classes.txt", "*.names")
-_NOT_LABELS = {"classes", "train", "val", "valid", "test"}  # Darknet's lists of names and of images
+# Lists of class names or of images, and notes. They are labels only where a photo has the same name.
+_NOT_LABELS = re.compile(r"classes|(train|val|valid|test)(20\d\d)?|README.*|LICENSE.*")
 
 
 def is_yolo(path: Path) -> bool:
@@ -20,9 +22,10 @@ def is_yolo(path: Path) -> bool:
 
 def read_yolo(paths: Sequence[Path]) -> list[ImageLabels]:
     """Read folders of labels or single label files. A data.yaml on its own stands for the folder that it is in."""
-    name_files = [path for path in paths if not path.is_dir() and (path.suffix != ".txt" or path.stem == "classes")]
+    name_files = [
+        path for path in paths if not path.is_dir() and (path.suffix.lower() != ".txt" or path.stem == "classes")
+    ]
     sources = [path for path in paths if path not in name_files] or [name_files[0].parent]
-    names = _class_names(name_files, sources[0])
 
     label_files: dict[str, Path | None] = {}
     for source in sources:
@@ -33,8 +36,9 @@ def read_yolo(paths: Sequence[Path]) -> list[ImageLabels]:
                 raise InputError(f"Two YOLO label files are for an image called {name}. Give their common folder.")
             label_files[name] = file
     if not any(label_files.values()):
-        raise InputError(f"{sources[0]} holds no YOLO label files (*.txt).")
+        raise InputError(f"{sources[0]} holds no YOLO label files (*.txt). For another format, name each file.")
 
+    names = _class_names(name_files, sources[0])
     images = []
     for image_id, (name, file) in zip(ids_from_names(list(label_files)), label_files.items(), strict=True):
         boxes = _read_boxes(file, names) if file else []
@@ -44,14 +48,11 @@ def read_yolo(paths: Sequence[Path]) -> list[ImageLabels]:
 
 def _folder_labels(folder: Path) -> dict[str, Path | None]:
     """The label file of each image. In YOLO's layout, an image that has none shows nothing."""
-    labels = {
-        _layout_free(name.rpartition(".")[0]): path
-        for name, path in find_files(folder, {".txt"}).items()
-        if path.stem not in _NOT_LABELS and not path.name.startswith(("README", "LICENSE"))
-    }
     twin = Path(*("images" if part == "labels" else part for part in folder.absolute().parts))
     photos = [_layout_free(name) for name in find_files(twin, IMAGE_SUFFIXES)] if twin.is_dir() else []
     pictured = {without_suffix(photo) for photo in photos}
+    texts = {_layout_free(name.rpartition(".")[0]): path for name, path in find_files(folder, {".txt"}).items()}
+    labels = {name: path for name, path in texts.items() if name in pictured or not _NOT_LABELS.fullmatch(path.stem)}
     # A split with no label file at all is unlabelled, not empty.
     labelled_folders = {name.rpartition("/")[0] for name in labels}
     return {
@@ -111,7 +112,7 @@ def _read_boxes(path: Path, names: dict[int, str]) -> list[Box]:
                 box = x - width / 2, y - height / 2, width, height
         except ValueError:
             raise InputError(f"{path}, line {number}: expected `class x y width height`, not {line!r:.80}.") from None
-        if index not in names:
-            raise InputError(f"{path}, line {number}: class {index:g} is not among the {len(names)} class names.")
+        if not names.get(index):  # type: ignore[call-overload]
+            raise InputError(f"{path}, line {number}: class {index:g} is not among the class names.")
         boxes.append(Box(names[int(index)], *box))
     return boxes

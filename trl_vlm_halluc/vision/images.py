@@ -58,7 +58,7 @@ def read_picture(source: ImageSource) -> Picture:
     with _explained(source):
         if isinstance(source, Image.Image):
             return _as_shown(source)
-        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else os.fspath(source)) as image:  # type: ignore[arg-type]
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else os.fspath(source)) as image:
             return _as_shown(image)
 
 

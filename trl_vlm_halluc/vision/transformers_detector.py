@@ -49,7 +49,7 @@ class TransformersDetector(Detector):
         from transformers import AutoImageProcessor, AutoModelForObjectDetection, logging
 
         verbosity = logging.get_verbosity()
-        logging.set_verbosity_error()  # DETR prints a table of unused batch-norm counters; what matters is checked below
+        logging.set_verbosity_error()  # DETR prints a table of unused counters; what matters is checked below
         try:
             model, loading = AutoModelForObjectDetection.from_pretrained(
                 self.name, revision=self._commit, dtype=torch.float32, output_loading_info=True
