@@ -184,7 +184,7 @@ def test_a_local_model_gets_all_of_a_photos_new_prompts_in_one_call():
         calls.extend([prompts] if prompts else [])
         return [SimpleNamespace(text=prompt.upper(), truncated=prompt == "long") for prompt in prompts]
 
-    client = LocalClient(SimpleNamespace(generate=generate, fingerprint="f"), "mine")
+    client = LocalClient(SimpleNamespace(generate=generate, fingerprint="f", trained_on=[]), "mine")
     ask(client, "a")
     assert ask(client, "long", "a", "b", "b") == [Reply("LONG", Status.TOKEN_LIMIT), Reply("A"), Reply("B"), Reply("B")]
     assert calls == [["a"], ["long", "b"]]

@@ -98,13 +98,13 @@ class APIClient(CachedClient):
         return InputError(f"{self.name}: {message} Answers so far are saved: run the same command to go on.")
 
 
-def encode_jpeg(image: Any) -> str:
+def encode_jpeg(image: Any, max_side: int = MAX_SIDE, quality: int = 95) -> str:
     """The upright picture in base 64. Encoding it anew leaves its metadata, such as its location, at home."""
     picture = vision.open_image(image).copy()
-    picture.thumbnail((MAX_SIDE, MAX_SIDE))
+    picture.thumbnail((max_side, max_side))
     picture.info.clear()
     buffer = io.BytesIO()
-    picture.save(buffer, "JPEG", quality=95, subsampling=0)
+    picture.save(buffer, "JPEG", quality=quality, subsampling=0)
     return base64.b64encode(buffer.getvalue()).decode()
 
 

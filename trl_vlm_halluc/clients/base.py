@@ -40,6 +40,7 @@ class Client(Protocol):
 
     name: str
     fingerprint: str  # changes whenever the replies may
+    trained_on: Sequence[dict[str, Any]]  # the `image_id` and `digest` of each photo that a run was trained on
 
     def ask(self, requests: Iterable[Request], max_new_tokens: int) -> Iterator[list[Reply]]:
         """Yield each request's replies, in order, reading only a little ahead in `requests`."""

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -43,6 +43,7 @@ class CachedClient(ABC):
 
     name: str
     fingerprint: str
+    trained_on: Sequence[dict[str, Any]] = ()
     requests_per_batch: int
 
     @abstractmethod

@@ -1,0 +1,14 @@
+from .captioning import caption_images as caption_images
+from .cceval import score_cceval as score_cceval
+from .comparison import Comparison as Comparison
+from .comparison import compare_evaluations as compare_evaluations
+from .judge import judge_captions as judge_captions
+from .quality import score_quality as score_quality
+from .report import write_report as write_report
+from .run import evaluate_model as evaluate_model
+from .saved import Evaluation as Evaluation
+from .saved import load_evaluation as load_evaluation
+from .tables import ScoreTable as ScoreTable
+from .scoring_files import score_chair_file as score_chair_file
+from .scoring_files import score_pope_file as score_pope_file
+from .scoring_files import write_pope_questions as write_pope_questions

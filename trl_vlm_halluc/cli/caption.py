@@ -1,0 +1,23 @@
+"""`caption`: write a caption for each photo."""
+
+import argparse
+
+from trl_vlm_halluc.cli.client_flags import add_caption_arguments, add_client_arguments, client_from_args
+from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", required=True, metavar="FILE", help="JSON Lines with image_id and caption.")
+    add_client_arguments(parser)
+    add_data_arguments(parser, labels=False)
+    add_caption_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from trl_vlm_halluc.evaluation import caption_images
+
+    dataset = dataset_from_args(args, labels=False)
+    captions = caption_images(
+        client_from_args(args), dataset, args.output, prompt=args.prompt, max_new_tokens=args.max_new_tokens
+    )
+    print(f"Wrote {len(captions)} captions to {args.output}.")

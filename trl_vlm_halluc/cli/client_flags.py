@@ -1,0 +1,62 @@
+"""The flags that say which model a command asks, and how."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from trl_vlm_halluc.evaluation.defaults import MAX_VERDICT_TOKENS
+from trl_vlm_halluc.prompts import DEFAULT_PROMPT, MAX_CAPTION_TOKENS
+
+if TYPE_CHECKING:
+    from trl_vlm_halluc.clients import Client
+
+_OPTIONS = ("base_url", "concurrency", "timeout", "max_retries", "image_splitting")
+
+
+def add_client_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("model")
+    group.add_argument(
+        "--model_name_or_path",
+        required=True,
+        metavar="MODEL",
+        help="A Hub id, a model folder, a run, openai:NAME or anthropic:NAME.",
+    )
+    group.add_argument("--base_url", metavar="URL", help="An API model's server, if not the provider's own.")
+    group.add_argument("--concurrency", type=int, metavar="N", help="API calls under way at once (default: 8).")
+    group.add_argument("--timeout", type=float, metavar="SECONDS", help="Time allowed for an API call (default: 120).")
+    group.add_argument("--max_retries", type=int, metavar="N", help="Retries of an API call that fails (default: 8).")
+    group.add_argument(
+        "--image_splitting",
+        action=argparse.BooleanOptionalAction,
+        help="Show a local SmolVLM tiles of each photo too (default: as the run was trained; off for a base model).",
+    )
+
+
+def add_caption_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("captions")
+    group.add_argument(
+        "--prompt", metavar="TEXT", help=f"The instruction (default: a data set's own, else '{DEFAULT_PROMPT}')"
+    )
+    group.add_argument(
+        "--max_new_tokens", type=int, default=MAX_CAPTION_TOKENS, metavar="N", help="The limit (default: %(default)s)."
+    )
+
+
+def add_judge_arguments(parser: argparse.ArgumentParser) -> None:
+    """For the commands in which the model reads captions instead of writing them."""
+    parser.add_argument("--output", metavar="FILE", help="Also write the verdict on each image, as JSON Lines.")
+    parser.add_argument("--json", action="store_true", help="Print one JSON object, with rates as fractions.")
+    parser.add_argument(
+        "--max_new_tokens",
+        type=int,
+        default=MAX_VERDICT_TOKENS,
+        metavar="N",
+        help="Of a verdict (default: %(default)s).",
+    )
+    add_client_arguments(parser)
+
+
+def client_from_args(args: argparse.Namespace) -> "Client":
+    from trl_vlm_halluc.clients import load_client
+
+    options = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None}
+    return load_client(args.model_name_or_path, **options)

@@ -1,0 +1,68 @@
+"""`eval`: caption, ask POPE questions and score."""
+
+import argparse
+import json
+
+from trl_vlm_halluc.cli.client_flags import add_caption_arguments, add_client_arguments, client_from_args
+from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
+from trl_vlm_halluc.evaluation.defaults import TRAINING_PHOTOS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output_dir", required=True, metavar="DIR", help="For captions, scores and the report.")
+    parser.add_argument("--overwrite_output_dir", action="store_true", help="Replace another evaluation there.")
+    parser.add_argument("--json", action="store_true", help="Print results.json, which has rates as fractions.")
+    add_client_arguments(parser)
+    add_data_arguments(parser, labels=True)
+    add_caption_arguments(parser)
+
+    group = parser.add_argument_group("evaluation")
+    group.add_argument(
+        "--protocol",
+        choices=("default", "reference"),
+        default="default",
+        help="How captions are read: ours, or as the published CHAIR script does.",
+    )
+    group.add_argument("--synonyms", metavar="FILE", help="That script's word list. Without it, it is downloaded.")
+    group.add_argument(
+        "--hard_prompts", action="store_true", help="Put one of the paper's hard prompts before each instruction."
+    )
+    pope = group.add_mutually_exclusive_group()
+    pope.add_argument(
+        "--questions", nargs="+", action="extend", metavar="FILE", help="POPE files (default: built from the labels)."
+    )
+    pope.add_argument("--no_pope", action="store_true", help="Ask no questions.")
+    group.add_argument("--seed", type=int, default=0, help="Chooses the questions and the hard prompts (default: 0).")
+    group.add_argument(
+        "--training_photos",
+        choices=TRAINING_PHOTOS,
+        default="refuse",
+        help="What to do with photos that the run was trained on (default: refuse).",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from trl_vlm_halluc.evaluation import compare_evaluations, evaluate_model
+    from trl_vlm_halluc.metrics import load_protocol
+
+    # The protocol also reads the annotations' reference captions, so the data set gets it as its vocabulary.
+    args.vocabulary = load_protocol(args.protocol, args.vocabulary, args.synonyms)
+    client = client_from_args(args)  # before a detector spends minutes on the photos
+    evaluation = evaluate_model(
+        client,
+        dataset_from_args(args, labels=True),
+        args.output_dir,
+        vocabulary=args.vocabulary,
+        pope=args.questions or not args.no_pope,
+        prompt=args.prompt,
+        hard_prompts=args.hard_prompts,
+        max_new_tokens=args.max_new_tokens,
+        seed=args.seed,
+        training_photos=args.training_photos,
+        overwrite_output_dir=args.overwrite_output_dir,
+    )
+    if args.json:
+        print(json.dumps(evaluation.results))
+    else:
+        print(compare_evaluations({args.output_dir: evaluation}))
+        print(f"\nThe captions, results.json and report.html are in {args.output_dir}.")

@@ -1,0 +1,28 @@
+"""`score judge`: a model marks rival descriptions of each photo on five criteria."""
+
+import argparse
+import json
+
+from trl_vlm_halluc.cli.client_flags import add_judge_arguments, client_from_args
+from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("captions", nargs="+", metavar="CAPTIONS", help="A file for each system, the baseline first.")
+    parser.add_argument("--seed", type=int, default=0, help="For the order in which the descriptions are shown.")
+    add_judge_arguments(parser)
+    add_data_arguments(parser, labels=False)
+
+
+def run(args: argparse.Namespace) -> None:
+    from trl_vlm_halluc.data import read_captions, write_jsonl
+    from trl_vlm_halluc.evaluation import ScoreTable, judge_captions
+    from trl_vlm_halluc.evaluation.comparison import short_names
+
+    systems = dict(zip(short_names(args.captions), map(read_captions, args.captions), strict=True))
+    dataset = dataset_from_args(args, labels=False)
+    result = judge_captions(systems, dataset, client_from_args(args), args.seed, args.max_new_tokens)
+    if args.output:
+        write_jsonl(args.output, result.per_image)
+    table = ScoreTable.of(f"Marks from 1 to 10 by {result.model}", result.tallies, rates=False)
+    print(json.dumps({"model": result.model, "unscored": result.unscored, **table.summary()}) if args.json else table)

@@ -1,0 +1,33 @@
+"""`score quality`: how close captions are to reference captions."""
+
+import argparse
+import json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("captions", metavar="CAPTIONS", help="A file of image ids and captions.")
+    parser.add_argument(
+        "--annotations", required=True, nargs="+", metavar="FILE", help="COCO's captions, or Karpathy's JSON."
+    )
+    parser.add_argument(
+        "--metrics", nargs="+", metavar="NAME", help="Of bleu, meteor, bertscore and spice (default: all but spice)."
+    )
+    parser.add_argument("--bertscore_model", metavar="NAME", help="BERTScore's encoder (default: RoBERTa-large).")
+    parser.add_argument("--json", action="store_true", help="Print one JSON object, with scores as fractions.")
+
+
+def run(args: argparse.Namespace) -> None:
+    from trl_vlm_halluc.evaluation import ScoreTable, score_quality
+    from trl_vlm_halluc.evaluation.annotated import read_annotated_captions
+
+    captions, images = read_annotated_captions(args.captions, args.annotations)
+    options = {name: value for name in ("metrics", "bertscore_model") if (value := getattr(args, name))}
+    result = score_quality(captions, {image_id: image.references for image_id, image in images.items()}, **options)
+    if args.json:
+        about = {"captions": len(result.tally.image_ids), "without_references": result.without_references}
+        bleu = {} if result.bleu is None else {"bleu": result.bleu}
+        print(json.dumps({**about, **bleu, **result.tally.summary()}))
+    else:
+        print(ScoreTable.of("Caption quality", {args.captions: result.tally}))
+        if result.bleu is not None:
+            print(f"BLEU (%) of all captions together: {100 * result.bleu:.1f}")

@@ -1,0 +1,68 @@
+"""Caption photos with any client."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import datasets
+
+from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all, load_client
+from trl_vlm_halluc.data import ImageId, write_jsonl
+from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.evaluation.photos import undecoded_images
+from trl_vlm_halluc.prompts import DEFAULT_PROMPT, MAX_CAPTION_TOKENS
+from trl_vlm_halluc.storage import StrPath
+
+
+def caption_images(
+    model: Client | StrPath,
+    dataset: datasets.Dataset,
+    output: StrPath | None = None,
+    *,
+    prompt: str | None = None,
+    max_new_tokens: int = MAX_CAPTION_TOKENS,
+) -> dict[ImageId, str]:
+    """Each photo's caption, by id. Called again after a stop, it asks only for those that it has not had.
+
+    If a service gives some photos no caption, the others are written to `output` and an `InputError` names them.
+
+    Args:
+        model: A Hub id, a model folder, a run, `openai:NAME`, `anthropic:NAME` or a client.
+        dataset: Photos, as from `load_images(folder, detector=None)`.
+        output: A JSON Lines file to write, with `image_id` and `caption`.
+        prompt: The instruction. By default it is the data set's `prompt` column, else the papers'.
+    """
+    if output is not None and Path(output).is_dir():
+        raise InputError(f"{output} is a folder. Name a file, such as {Path(output, 'captions.jsonl')}.")
+    prompts = caption_prompts(dataset, prompt)
+    requests = (Request(image, [text]) for image, text in zip(undecoded_images(dataset), prompts, strict=True))
+    answers = ask_all(load_client(model), requests, max_new_tokens, total=len(dataset), description="Captioning")
+    replies = {image_id: reply for image_id, (reply,) in zip(dataset["image_id"], answers, strict=True)}
+
+    captions = {image_id: reply.text for image_id, reply in replies.items() if reply.answered}
+    if output is not None and captions:
+        write_jsonl(output, caption_rows(captions))
+    if len(captions) < len(replies):
+        rest = f" The other {len(captions)} are in {output}." if output is not None and captions else ""
+        raise InputError(describe_unanswered(replies) + rest)
+    return captions
+
+
+def caption_rows(captions: Mapping[ImageId, str]) -> list[dict[str, Any]]:
+    return [{"image_id": image_id, "caption": caption} for image_id, caption in captions.items()]
+
+
+def caption_prompts(dataset: datasets.Dataset, prompt: str | None) -> list[str]:
+    if prompt is not None or "prompt" not in dataset.column_names:
+        return [DEFAULT_PROMPT if prompt is None else prompt] * len(dataset)
+    prompts = [own or DEFAULT_PROMPT for own in dataset["prompt"]]
+    if not all(isinstance(own, str) for own in prompts):
+        raise InputError("The data set's `prompt` column holds something other than text. Give --prompt.")
+    return prompts
+
+
+def describe_unanswered(replies: Mapping[ImageId, Reply]) -> str:
+    lost = {image_id: reply.status for image_id, reply in replies.items() if not reply.answered}
+    names = listed(f"{image_id} ({status})" for image_id, status in lost.items())
+    hint = " Reasoning models need a higher --max_new_tokens." if Status.TRUNCATED in lost.values() else ""
+    return f"{len(lost)} of {len(replies)} photos got no caption: {names}.{hint}"

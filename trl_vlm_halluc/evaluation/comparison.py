@@ -1,0 +1,105 @@
+"""Evaluations side by side, where that is fair."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.evaluation.saved import Evaluation, load_evaluation
+from trl_vlm_halluc.evaluation.tables import ScoreTable
+from trl_vlm_halluc.metrics import Tally
+from trl_vlm_halluc.storage import StrPath
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The first evaluation is the baseline. With only one, this is just its scores."""
+
+    evaluations: dict[str, Evaluation]
+    image_ids: set[str]  # the photos that all of them captioned
+    chair: ScoreTable
+    pope: dict[str, ScoreTable]
+    notes: list[str]  # what a reader must know to read the numbers rightly
+
+    @property
+    def tables(self) -> list[ScoreTable]:
+        return [self.chair, *self.pope.values()]
+
+    def summary(self) -> dict[str, Any]:
+        """What `compare --json` prints."""
+        return {
+            "settings": {name: evaluation.settings for name, evaluation in self.evaluations.items()},
+            "chair": self.chair.summary(),
+            "pope": {name: table.summary() for name, table in self.pope.items()},
+            "notes": self.notes,
+        }
+
+    def __str__(self) -> str:
+        return "\n\n".join([*map(str, self.tables), *(f"Note: {note}" for note in self.notes)])
+
+
+def compare_evaluations(evaluations: Sequence[StrPath] | Mapping[str, Evaluation]) -> Comparison:
+    """Compare `eval`'s folders, or named evaluations, with the first. Other photos, labels or protocols are refused."""
+    if not isinstance(evaluations, Mapping):
+        evaluations = dict(zip(short_names(evaluations), map(load_evaluation, evaluations), strict=True))
+    (first_name, first), *others = evaluations.items()
+    notes = [f"{name}: {note}" for name, evaluation in evaluations.items() for note in evaluation.results["notes"]]
+    for name, other in others:
+        _check_comparable(f"{first_name} and {name}", first, other)
+        notes += [
+            f"{first_name} and {name} differ in {key}: {first.settings[key]!r} and {other.settings[key]!r}."
+            for key in ("prompt", "hard_prompts", "max_new_tokens")
+            if first.settings[key] != other.settings[key]
+        ]
+
+    image_ids = set(first.chair.image_ids).intersection(*(other.chair.image_ids for _, other in others))
+    if not image_ids:
+        raise InputError("No photo has a caption in all of these evaluations.")
+    if others and len(image_ids) < len(first.photos):
+        notes.append(f"Captions are compared on the {len(image_ids)} of {len(first.photos)} photos that all captioned.")
+    chair = ScoreTable.of(
+        f"Captions ({first.settings['protocol']} protocol)",
+        {name: _restricted(evaluation.chair, image_ids) for name, evaluation in evaluations.items()},
+    )
+
+    pope = {}
+    for setting in dict.fromkeys(setting for evaluation in evaluations.values() for setting in evaluation.pope):
+        if len({evaluation.settings["pope"].get(setting) for evaluation in evaluations.values()}) > 1:
+            notes.append(f"POPE {setting} is left out: not all were asked the same questions.")
+        else:
+            tallies = {name: evaluation.pope[setting] for name, evaluation in evaluations.items()}
+            pope[setting] = ScoreTable.of(f"POPE {setting}", tallies)
+    return Comparison(dict(evaluations), image_ids, chair, pope, notes)
+
+
+def short_names(paths: Sequence[StrPath]) -> list[str]:
+    """As few of the paths' last parts as tell them apart."""
+    parts = [Path(os.path.abspath(path)).parts for path in paths]
+    for depth in range(1, max(map(len, parts), default=0) + 1):
+        names = ["/".join(own[-depth:]) for own in parts]
+        if len(set(names)) == len(names):
+            return names
+    return [f"{own[-1]} ({number})" for number, own in enumerate(parts, 1)]
+
+
+def _check_comparable(pair: str, first: Evaluation, other: Evaluation) -> None:
+    ours, theirs = ({str(photo["image_id"]): photo for photo in side.photos} for side in (first, other))
+    if unshared := sorted(ours.keys() ^ theirs.keys()):
+        raise InputError(f"{pair} are on different images. Only one of them has: {listed(unshared)}.")
+    if changed := [key for key in ours if ours[key]["digest"] != theirs[key]["digest"]]:
+        raise InputError(f"{pair} are on different images. The same id has other pixels in: {listed(changed)}.")
+    if first.settings["protocol"] != other.settings["protocol"]:
+        raise InputError(
+            f"{pair} were scored by different protocols: {first.settings['protocol']} and {other.settings['protocol']}."
+        )
+    if first.settings["vocabulary"] != other.settings["vocabulary"]:
+        raise InputError(f"{pair} were scored with different vocabularies.")
+    if relabelled := [key for key in ours if ours[key]["objects"] != theirs[key]["objects"]]:
+        raise InputError(f"{pair} were scored against different labels, for example on: {listed(relabelled)}.")
+
+
+def _restricted(tally: Tally, image_ids: set[str]) -> Tally:
+    rows = [row for row, image_id in enumerate(tally.image_ids) if image_id in image_ids]
+    return replace(tally, image_ids=tuple(tally.image_ids[row] for row in rows), counts=tally.counts[rows])

@@ -1,0 +1,64 @@
+"""The POPE questions that an evaluation asks: built from its labels, or read from files."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import datasets
+
+from trl_vlm_halluc.data import read_questions
+from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.evaluation.photos import PhotoIndex
+from trl_vlm_halluc.metrics import POPE_SETTINGS, build_pope_questions
+from trl_vlm_halluc.storage import StrPath
+
+# For each setting, rows with `question_id`, `image` (the data set's id), `text` and `label`.
+QuestionSets = dict[str, list[dict[str, Any]]]
+
+
+def question_sets(
+    dataset: datasets.Dataset, pope: bool | StrPath | Sequence[StrPath], seed: int
+) -> tuple[QuestionSets, list[str]]:
+    """The questions, and notes on any that cannot be asked."""
+    if not pope:
+        return {}, []
+    if pope is not True:
+        return _from_files(dataset, [pope] if isinstance(pope, str | os.PathLike) else pope)
+    ids = list(dataset["image_id"])
+    objects = dict(zip(ids, dataset["objects"], strict=True))
+    has_uncertain = "uncertain_objects" in dataset.column_names
+    uncertain = dict(zip(ids, dataset["uncertain_objects"], strict=True)) if has_uncertain else None
+    try:
+        return build_pope_questions(objects, uncertain, seed=seed), []
+    except InputError as error:  # too few photos, which is no reason to withhold CHAIR
+        return {}, [f"POPE was skipped. {error}"]
+
+
+def _from_files(dataset: datasets.Dataset, paths: Sequence[StrPath]) -> tuple[QuestionSets, list[str]]:
+    index = PhotoIndex(dataset)
+    sets: QuestionSets = {}
+    notes = []
+    for path in paths:
+        questions = read_questions(path)
+        if bare := [key for key, question in questions.items() if question.image is None or not question.text]:
+            raise InputError(f"{path} has questions without an image or a text: {listed(bare)}.")
+        images = [question.image for question in questions.values()]
+        rows = [
+            {"question_id": key, "image": index.ids[row], "text": question.text, "label": question.label}
+            for (key, question), row in zip(questions.items(), index.find(images), strict=True)
+            if row is not None
+        ]
+        if not rows:
+            raise InputError(f"{path} asks about none of these photos, but about {listed(dict.fromkeys(images), 3)}.")
+        if len(rows) < len(questions):
+            notes.append(
+                f"Only {len(rows)} of the {len(questions)} questions in {Path(path).name} are about these photos, "
+                "so the scores cannot be compared with those on the whole file."
+            )
+        stem = Path(path).stem
+        name = next((setting for setting in POPE_SETTINGS if setting in stem and setting not in sets), stem)
+        if name in sets:
+            raise InputError(f"Two question files are called {stem}. Rename one.")
+        sets[name] = rows
+    return sets, notes

@@ -1,0 +1,55 @@
+"""One HTML file, with no script and nothing to fetch."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jinja2
+
+from trl_vlm_halluc.evaluation.comparison import Comparison
+from trl_vlm_halluc.storage import StrPath, write_text
+
+TOP_CLASSES = 15
+
+
+def write_report(comparison: Comparison, path: StrPath) -> None:
+    """Write the scores, the classes invented most, and photos beside captions with their objects marked."""
+    photos = {
+        name: {key: photo for photo in evaluation.photos if (key := str(photo["image_id"])) in comparison.image_ids}
+        for name, evaluation in comparison.evaluations.items()
+    }
+    invented = {name: Counter(c for photo in own.values() for c in photo["invented"]) for name, own in photos.items()}
+    first = next(iter(comparison.evaluations))
+    thumbnails = comparison.evaluations[first].thumbnails
+    gallery = [
+        {"image_id": key, "jpeg": thumbnails[photo["digest"]], "captions": {n: own[key] for n, own in photos.items()}}
+        for key, photo in photos[first].items()
+        if photo["digest"] in thumbnails
+    ]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("trl_vlm_halluc.evaluation", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("report.html.jinja").render(
+        comparison=comparison,
+        classes=[name for name, _ in sum(invented.values(), Counter()).most_common(TOP_CLASSES)],
+        invented=invented,
+        most_invented=max((count for counts in invented.values() for count in counts.values()), default=0),
+        gallery=gallery,
+        pieces=_pieces,
+    )
+    write_text(path, page.encode(errors="xmlcharrefreplace").decode())  # a reply may end in half an emoji
+
+
+def _pieces(photo: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
+    """The caption in order, as (text, the class that it names or None)."""
+    caption, position = photo["caption"], 0
+    for mention in photo["mentions"]:
+        start, end = max(mention["start"], position), max(mention["end"], position)
+        yield caption[position:start], None
+        yield caption[start:end], mention["name"]
+        position = end
+    yield caption[position:], None

@@ -1,0 +1,184 @@
+"""Caption photos, ask POPE questions about them, and score both."""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import datasets
+import numpy as np
+from tqdm.auto import tqdm
+
+from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all, load_client
+from trl_vlm_halluc.data import ImageId
+from trl_vlm_halluc.data.ids import require_unique
+from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.evaluation.captioning import caption_prompts, caption_rows, describe_unanswered
+from trl_vlm_halluc.evaluation.comparison import compare_evaluations, short_names
+from trl_vlm_halluc.evaluation.hard_prompts import with_hard_prompt
+from trl_vlm_halluc.evaluation.overlap import check_overlap
+from trl_vlm_halluc.evaluation.photos import thumbnails, undecoded_images
+from trl_vlm_halluc.evaluation.questions import QuestionSets, question_sets
+from trl_vlm_halluc.evaluation.report import write_report
+from trl_vlm_halluc.evaluation.saved import REPORT, Evaluation, check_folder, save_evaluation
+from trl_vlm_halluc.metrics import Tally, score_chair, score_pope
+from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
+from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
+from trl_vlm_halluc.storage import StrPath
+from trl_vlm_halluc.vision import image_digest
+
+Answers = dict[tuple[ImageId, str], Reply]  # by image id and question
+
+
+def evaluate_model(
+    model: Client | StrPath,
+    dataset: datasets.Dataset,
+    output_dir: StrPath,
+    *,
+    vocabulary: VocabularySource = None,
+    pope: bool | StrPath | Sequence[StrPath] = True,
+    prompt: str | None = None,
+    hard_prompts: bool = False,
+    max_new_tokens: int = MAX_CAPTION_TOKENS,
+    seed: int = 0,
+    training_photos: str = "refuse",
+    overwrite_output_dir: bool = False,
+) -> Evaluation:
+    """Evaluate a model, and write its captions, answers, scores and report. Called again after a stop, it resumes.
+
+    Args:
+        model: A Hub id, a model folder, a run, `openai:NAME`, `anthropic:NAME` or a client.
+        dataset: Photos with `image_id` and `objects`, as from `load_images`.
+        vocabulary: The one that `dataset` was loaded with. For the published script's numbers, give both
+            `metrics.load_protocol("reference")`.
+        pope: Build questions from the labels (`True`), ask none (`False`), or ask those in these files.
+        prompt: The captions' instruction. By default it is the data set's `prompt` column, else the papers'.
+        hard_prompts: Put one of the paper's prompts against hallucination before each caption's instruction.
+        seed: Chooses the questions and the hard prompts.
+        training_photos: "refuse", "exclude" or "keep" the photos that a run was trained on.
+        overwrite_output_dir: Replace another evaluation in `output_dir`.
+    """
+    if missing := [name for name in ("image", "image_id", "objects") if name not in dataset.column_names]:
+        raise InputError(f"The data set has no column {listed(missing)}. Load it with annotations or a detector.")
+    require_unique(dataset["image_id"], "The data set")
+    folder, client, vocabulary = Path(output_dir), load_client(model), load_vocabulary(vocabulary)
+
+    images = tqdm(undecoded_images(dataset), "Reading photos", len(dataset), unit="photo", delay=1)
+    digests = dict(zip(dataset["image_id"], map(image_digest, images), strict=True))
+    trained_on, notes = check_overlap(digests, client.trained_on, training_photos)
+    if training_photos == "exclude":
+        dataset = dataset.select([row for row, image_id in enumerate(digests) if image_id not in trained_on])
+    if "uncertain_objects" in dataset.column_names:
+        notes.append("The labels are a detector's, so a real object that it missed or doubted counts as invented.")
+    objects = {image_id: sorted(names) for image_id, names in zip(dataset["image_id"], dataset["objects"], strict=True)}
+
+    instructions = caption_prompts(dataset, prompt)
+    prompts = {
+        image_id: with_hard_prompt(text, image_id, seed) if hard_prompts else text
+        for image_id, text in zip(objects, instructions, strict=True)
+    }
+    questions, question_notes = question_sets(dataset, pope, seed)
+    settings = {
+        "model": client.name,
+        "model_fingerprint": client.fingerprint,
+        "protocol": vocabulary.protocol,
+        "vocabulary": _digest([vocabulary.name, vocabulary.classes]),
+        "prompt": listed(dict.fromkeys(instructions), 3),
+        "hard_prompts": hard_prompts,
+        "max_new_tokens": max_new_tokens,
+        "seed": seed,
+        "photos": _digest(sorted((str(key), digests[key], objects[key], prompts[key]) for key in objects)),
+        "pope": {name: _digest(sorted(map(_identity, rows))) for name, rows in questions.items()},
+    }
+    if not overwrite_output_dir:
+        check_folder(folder, settings)
+    folder.mkdir(parents=True, exist_ok=True)
+
+    replies, answers = _ask(client, dataset, prompts, questions, max_new_tokens)
+    captions = {image_id: reply.text for image_id, reply in replies.items() if reply.answered}
+    if not captions:
+        raise InputError(describe_unanswered(replies))
+    if len(captions) < len(replies):
+        notes.append(f"{describe_unanswered(replies)} The caption scores leave them out.")
+    if lost := Counter(reply.status for reply in answers.values() if not reply.answered):
+        counts = listed(f"{count} {status}" for status, count in lost.items())
+        notes.append(f"POPE questions that got no answer count as wrong: {counts}.")
+
+    chair = score_chair(list(captions.values()), [objects[k] for k in captions], list(captions), vocabulary=vocabulary)
+    tally = _with_cut_off(chair.tally, {key: replies[key].status == Status.TOKEN_LIMIT for key in captions})
+    answer_rows = {name: [_answer_row(row, answers) for row in rows] for name, rows in questions.items()}
+    pope_results = {
+        name: score_pope(
+            [row["text"] for row in answer_rows[name]],
+            *([row[key] for row in rows] for key in ("label", "image", "text")),
+        )
+        for name, rows in questions.items()
+    }
+    matches = {row["image_id"]: row for row in chair.per_caption()}
+    evaluation = Evaluation(
+        results={
+            "settings": settings,
+            "chair": {**chair.summary(), **tally.summary()},
+            "pope": {name: result.summary() for name, result in pope_results.items()},
+            "notes": notes + question_notes,
+            "unanswered": {str(key): reply.status for key, reply in replies.items() if not reply.answered},
+            "training_photos": [image_id for image_id in digests if image_id in trained_on],
+            "image_ids": list(objects),
+        },
+        photos=[
+            {"image_id": key, "digest": digests[key], "objects": objects[key], "prompt": prompts[key]}
+            | {"status": replies[key].status, **matches.get(key, {})}
+            for key in objects
+        ],
+        thumbnails=thumbnails(dataset, [digests[image_id] for image_id in objects]),
+        chair=tally,
+        pope={name: result.tally for name, result in pope_results.items()},
+    )
+    records = {"captions.jsonl": caption_rows(captions)}
+    for name, rows in questions.items():
+        records |= {f"pope_{name}_questions.jsonl": rows, f"pope_{name}_answers.jsonl": answer_rows[name]}
+    save_evaluation(evaluation, folder, records)
+    write_report(compare_evaluations({short_names([folder])[0]: evaluation}), folder / REPORT)
+    return evaluation
+
+
+def _ask(
+    client: Client, dataset: datasets.Dataset, prompts: Mapping[ImageId, str], sets: QuestionSets, max_new_tokens: int
+) -> tuple[dict[ImageId, Reply], Answers]:
+    """One request a photo, for its caption and its questions. A question that the settings share is asked once."""
+    asked: dict[ImageId, dict[str, None]] = defaultdict(dict)
+    for rows in sets.values():
+        for row in rows:
+            asked[row["image"]][row["text"]] = None
+    requests = (
+        Request(image, [prompt, *asked[image_id]])
+        for image, (image_id, prompt) in zip(undecoded_images(dataset), prompts.items(), strict=True)
+    )
+    replies = ask_all(client, requests, max_new_tokens, total=len(prompts), description="Evaluating")
+    captions, answers = {}, {}
+    for image_id, (caption, *rest) in zip(prompts, replies, strict=True):
+        captions[image_id] = caption
+        answers.update({(image_id, text): reply for text, reply in zip(asked[image_id], rest, strict=True)})
+    return captions, answers
+
+
+def _answer_row(question: Mapping[str, Any], answers: Answers) -> dict[str, Any]:
+    """A reply that is no answer is saved with no text, or a refusal's "No, I can't" would be read as "no"."""
+    reply = answers[question["image"], question["text"]]
+    text = reply.text if reply.answered else ""
+    return {"question_id": question["question_id"], "prompt": question["text"], "text": text, "status": reply.status}
+
+
+def _with_cut_off(tally: Tally, cut_off: Mapping[ImageId, bool]) -> Tally:
+    extra = Tally.of(list(cut_off), {"cut_off": (np.array(list(cut_off.values())), np.ones(len(cut_off)))})
+    return Tally(tally.names + extra.names, tally.image_ids, np.concatenate([tally.counts, extra.counts], axis=1))
+
+
+def _identity(question: Mapping[str, Any]) -> tuple[str, str, str]:
+    return str(question["image"]), question["text"], question["label"]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]

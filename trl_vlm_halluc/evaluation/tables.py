@@ -1,0 +1,69 @@
+"""Scores side by side with their intervals, for the terminal, for JSON and for the report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from trl_vlm_halluc.metrics import Estimate, Tally, paired_differences
+
+LABELS = {"chair_s": "CHAIRs", "chair_i": "CHAIRi", "cceval_s": "CCEval-s", "cceval_i": "CCEval-i", "f1": "F1"}
+LABELS |= {"meteor": "METEOR", "bertscore": "BERTScore", "spice": "SPICE"}
+COUNTS = {"length": "words", "objects": "a caption"}  # the means that are not rates, with their units
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    """Each system's scores, and the paired difference of each from the first."""
+
+    title: str
+    images: int
+    scores: dict[str, dict[str, Estimate]]
+    differences: dict[str, dict[str, Estimate]]
+    rates: bool  # shown in percent
+
+    @classmethod
+    def of(cls, title: str, tallies: Mapping[str, Tally], rates: bool = True) -> "ScoreTable":
+        (_, baseline), *others = tallies.items()
+        differences = {system: paired_differences(baseline, tally) for system, tally in others}
+        scores = {system: tally.intervals() for system, tally in tallies.items()}
+        return cls(title, len(baseline.image_ids), scores, differences, rates)
+
+    @property
+    def names(self) -> list[str]:
+        return list(next(iter(self.scores.values())))
+
+    def label(self, name: str) -> str:
+        unit = COUNTS.get(name, "%") if self.rates else None
+        return LABELS.get(name, name.replace("_", " ")) + (f" ({unit})" if unit else "")
+
+    def numbers(self, name: str, estimate: Estimate, signed: bool = False) -> list[str]:
+        scale = 100 if self.rates and name not in COUNTS else 1
+        return [f"{scale * number:{'+' if signed else ''}z.1f}" for number in estimate]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "images": self.images,
+            "scores": {system: _as_json(scores) for system, scores in self.scores.items()},
+            "differences": {system: _as_json(scores) for system, scores in self.differences.items()},
+        }
+
+    def __str__(self) -> str:
+        columns = [["", *map(self.label, self.names)]]
+        for system, scores in self.scores.items():
+            columns.append([system, *(self._cell(name, score) for name, score in scores.items())])
+            if changes := self.differences.get(system):
+                columns.append(["difference", *(self._cell(name, change, True) for name, change in changes.items())])
+        padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+        lines = ["   ".join(row).rstrip() for row in zip(*padded, strict=True)]
+        legend = "; * the paired difference from the first excludes 0" if self.differences else ""
+        return "\n".join([f"{self.title}, {self.images} images [95% interval{legend}]", *lines])
+
+    def _cell(self, name: str, estimate: Estimate, signed: bool = False) -> str:
+        value, low, high = self.numbers(name, estimate, signed)
+        return f"{value:>5} [{low}, {high}]" + (" *" if signed and estimate.excludes_zero else "")
+
+
+def _as_json(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+    """The layout of `score chair --json`."""
+    intervals = {name: [low, high] for name, (_, low, high) in estimates.items()}
+    return {**{name: estimate.value for name, estimate in estimates.items()}, "intervals": intervals}
