@@ -1,3 +1,5 @@
+from .answers import asked_object as asked_object
+from .answers import parse_answer as parse_answer
 from .chair import PROTOCOLS as PROTOCOLS
 from .chair import ChairResult as ChairResult
 from .chair import chair_scores as chair_scores
@@ -8,3 +10,8 @@ from .intervals import Tally as Tally
 from .intervals import paired_differences as paired_differences
 from .matching import ObjectMatch as ObjectMatch
 from .matching import match_objects as match_objects
+from .modules import metric_path as metric_path
+from .pope import PopeResult as PopeResult
+from .pope import score_pope as score_pope
+from .pope_questions import POPE_SETTINGS as POPE_SETTINGS
+from .pope_questions import build_pope_questions as build_pope_questions

@@ -11,11 +11,11 @@ import numpy as np
 from tqdm import tqdm
 
 from trl_vlm_halluc.errors import InputError, listed
-from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
+from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
 from trl_vlm_halluc.storage import StrPath
 
 from .intervals import Estimate, Tally
-from .matching import ObjectFinder, ObjectMatch, match_objects, ratio
+from .matching import ObjectMatch, match_objects, ratio
 from .text import repeated_share, words
 
 logger = logging.getLogger(__name__)
@@ -87,9 +87,7 @@ class ChairResult:
             "protocol": self.protocol,
             "vocabulary": self.vocabulary,
             "captions": len(self.captions),
-            "images": len(self.tally.image_ids),
-            **self.scores,
-            "intervals": {name: [low, high] for name, (_, low, high) in self.intervals().items()},
+            **self.tally.summary(),
             "unknown_labels": self.unknown_labels,
             "per_class": self.per_class(),
         }
@@ -97,8 +95,11 @@ class ChairResult:
 
 def load_protocol(
     protocol: str = "default", vocabulary: VocabularySource = None, synonyms: StrPath | None = None
-) -> ObjectFinder:
-    """The object finder of a protocol. `synonyms` is the published word list, downloaded if it is not given."""
+) -> Vocabulary:
+    """The vocabulary that reads text as a protocol does. Give it to whatever derives objects from reference captions.
+
+    `synonyms` is the published word list, which is downloaded if it is not given.
+    """
     if protocol not in PROTOCOLS:
         raise InputError(f"Unknown CHAIR protocol {protocol!r}. Choose from: {listed(PROTOCOLS)}.")
     if protocol == "default":
@@ -107,9 +108,9 @@ def load_protocol(
         return load_vocabulary(vocabulary)
     if load_vocabulary(vocabulary).name != "coco":
         raise InputError("The reference protocol knows only COCO's classes. Use the default one with --vocabulary.")
-    from .reference import ReferenceFinder
+    from .reference import ReferenceVocabulary
 
-    return ReferenceFinder(synonyms)
+    return ReferenceVocabulary(synonyms)
 
 
 def score_chair(
@@ -125,7 +126,7 @@ def score_chair(
 
     Captions that share an image id are resampled together. Without ids, each caption has an image of its own.
     """
-    result = _score(captions, objects, image_ids, protocol, load_protocol(protocol, vocabulary, synonyms))
+    result = _score(captions, objects, image_ids, load_protocol(protocol, vocabulary, synonyms))
     if result.unknown_labels:
         logger.warning(
             "Labels outside the vocabulary %s are not scored: %s.", result.vocabulary, listed(result.unknown_labels)
@@ -137,15 +138,14 @@ def chair_scores(
     captions: Sequence[str], objects: Sequence[Iterable[str]], vocabulary: VocabularySource = None
 ) -> dict[str, float]:
     """The pooled scores of the default protocol alone, for logging."""
-    return _score(captions, objects, None, "default", load_vocabulary(vocabulary)).scores
+    return _score(captions, objects, None, load_vocabulary(vocabulary)).scores
 
 
 def _score(
     captions: Sequence[str],
     objects: Sequence[Iterable[str]],
     image_ids: Sequence[Hashable] | None,
-    protocol: str,
-    finder: ObjectFinder,
+    finder: Vocabulary,
 ) -> ChairResult:
     image_ids = range(len(captions)) if image_ids is None else image_ids
     _check(captions, objects, image_ids)
@@ -172,7 +172,7 @@ def _score(
     }
     label_counts = Counter(chain.from_iterable(labels)).most_common()
     unknown = {label: count for label, count in label_counts if finder.canonical(label) is None}
-    return ChairResult(protocol, finder.name, image_ids, captions, matches, unknown, Tally.of(image_ids, ratios))
+    return ChairResult(finder.protocol, finder.name, image_ids, captions, matches, unknown, Tally.of(image_ids, ratios))
 
 
 def _invented_mentions(match: ObjectMatch) -> int:

@@ -5,7 +5,7 @@ Every score here is a ratio of two sums, so one table of counts per image is all
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,11 @@ class Tally:
         """Each score with its percentile interval."""
         draws = np.concatenate([_rates(sums) for sums in _resampled_sums(self.counts, resamples, seed)])
         return _estimates(self.names, _rates(self.counts.sum(0)), draws)
+
+    def summary(self) -> dict[str, Any]:
+        """The scores and their intervals, ready for JSON."""
+        intervals = {name: [low, high] for name, (_, low, high) in self.intervals().items()}
+        return {"images": len(self.image_ids), **self.scores(), "intervals": intervals}
 
 
 def paired_differences(baseline: Tally, other: Tally, resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Estimate]:

@@ -2,20 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
 
-from trl_vlm_halluc.objects import Mention, load_vocabulary
-
-
-class ObjectFinder(Protocol):
-    """A `Vocabulary`, or the published script's way of reading."""
-
-    name: str
-    classes: tuple[str, ...]
-
-    def find(self, text: str) -> list[Mention]: ...
-
-    def canonical(self, label: str) -> str | None: ...
+from trl_vlm_halluc.objects import Mention, Vocabulary, load_vocabulary
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +33,7 @@ def ratio(part: float, whole: float) -> float:
     return part / whole if whole else 0.0
 
 
-def match_objects(caption: str, objects: Iterable[str], vocabulary: ObjectFinder | None = None) -> ObjectMatch:
+def match_objects(caption: str, objects: Iterable[str], vocabulary: Vocabulary | None = None) -> ObjectMatch:
     """Compare a caption with its image's labels. Labels outside the vocabulary are left out."""
     finder = vocabulary or load_vocabulary()
     labels = [objects] if isinstance(objects, str) else objects

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
 _VAGUE = """
-    thing object item stuff element entity individual figure creature animal pet vehicle device gadget appliance equipment
-    utensil furniture container accessory belonging bag food fruit vegetable
+    thing object item stuff element entity individual figure creature animal pet vehicle device gadget appliance
+    equipment utensil furniture container accessory belonging bag food fruit vegetable
 """
 VAGUE_NOUNS = frozenset(
     [*_VAGUE.split(), *(noun + "s" for noun in _VAGUE.split()), "something", "entities", "accessories", "electronics"]

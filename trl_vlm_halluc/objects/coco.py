@@ -31,7 +31,8 @@ _SYNONYMS = {
         shepherd, herder, rancher, zookeeper, trainer, handler, caretaker, officer, police officer, policeman,
         policewoman, cop, soldier, firefighter, fireman, lifeguard, security guard, doctor, nurse, dentist, barber,
         hairdresser, mechanic, photographer, cameraman, reporter, musician, singer, dancer, performer, artist,
-        gamer, clown, monk, nun, priest, protester, attendant, colleague, coworker, villager, kite flyer""",
+        gamer, clown, monk, nun, priest, protester, attendant, colleague, coworker, villager, kite flyer,
+        owner, buyer, patient, senior citizen, resident, hunter, golfer, diver, sportsman""",
     "bicycle": "bike, mountain bike, road bike, push bike, bmx, tricycle, ebike",
     "car": """automobile, sedan, suv, hatchback, coupe, taxi, cab, taxicab, minivan, van, jeep, limousine, limo,
         station wagon, racecar, convertible, police cruiser""",
@@ -43,7 +44,7 @@ _SYNONYMS = {
     "train": """locomotive, tram, tramcar, streetcar, street car, trolley, cable car, railcar, boxcar, box car, caboose,
         monorail, steam engine, train engine, train carriage""",
     "truck": """lorry, pickup, pick up truck, firetruck, fire engine, semi truck, tractor trailer, semi trailer,
-        big rig, ambulance""",
+        big rig, ambulance, truck cab, truck bed""",
     "boat": """ship, sailboat, speedboat, motorboat, rowboat, tugboat, houseboat, lifeboat, riverboat, steamboat, yacht,
         canoe, kayak, ferry, ferryboat, barge, dinghy, catamaran, gondola, raft, trawler, schooner, watercraft,
         battleship, warship, aircraft carrier, jet ski, ocean liner, fishing vessel, sailing vessel""",
@@ -55,12 +56,14 @@ _SYNONYMS = {
     "bird": """seagull, gull, pigeon, dove, duck, duckling, goose, gosling, swan, parrot, parakeet, macaw, cockatoo,
         owl, eagle, hawk, falcon, vulture, crow, raven, sparrow, finch, robin, blue jay, bluebird, blackbird, songbird,
         seabird, hummingbird, woodpecker, kingfisher, magpie, heron, egret, stork, pelican, flamingo, penguin, ostrich,
-        emu, peacock, pheasant, toucan, puffin, sandpiper, mallard, cormorant, ibis, hen, rooster, waterfowl""",
-    "cat": "kitten, kitty, feline, tabby, tomcat, housecat, calico, siamese",
+        emu, peacock, pheasant, toucan, puffin, sandpiper, mallard, cormorant, ibis, hen, rooster, chick, waterfowl,
+        fowl, shorebird, canary, cockatiel, budgie, starling, wren, osprey, quail""",
+    "cat": "kitten, kitty, feline, tabby, tomcat, housecat, calico, siamese, feline friend, feline companion",
     "dog": """puppy, pup, doggy, doggie, canine, hound, pooch, mutt, labrador, retriever, terrier, poodle, bulldog,
         beagle, pug, collie, husky, corgi, dachshund, chihuahua, dalmatian, spaniel, greyhound, rottweiler, doberman,
         pit bull, pitbull, german shepherd, australian shepherd, shepherd dog, sheepdog, sheep dog, schnauzer, mastiff,
-        great dane, pomeranian, shih tzu, shiba inu, black lab, yellow lab, chocolate lab""",
+        great dane, pomeranian, shih tzu, shiba inu, black lab, yellow lab, chocolate lab, bull dog, canine friend,
+        canine companion""",
     "horse": "pony, foal, colt, filly, mare, stallion, racehorse, steed, horseback, clydesdale",
     "sheep": "lamb, ewe, ram",
     "cow": "cattle, bull, calf, ox, heifer, bovine, longhorn, holstein",
@@ -104,12 +107,13 @@ _SYNONYMS = {
     "chair": "armchair, highchair, deckchair, recliner, stool, barstool, lounger",
     "couch": "sofa, loveseat, love seat, settee, futon, sectional",
     "potted plant": """houseplant, house plant, pot plant, indoor plant, potted flower, potted tree, potted palm,
-        potted cactus, potted succulent, potted herb, potted fern, flowerpot, flower pot, plant pot, bonsai""",
+        potted cactus, potted succulent, potted herb, potted fern, flowerpot, flower pot, plant pot, bonsai,
+        pottedplant""",
     "bed": "mattress, bunk",
-    "dining table": "table, desk, tabletop",
+    "dining table": "table, desk, tabletop, diningtable",
     "toilet": "urinal, commode, toilet bowl, toilet seat",
     "tv": """television, monitor, flat screen, flatscreen, computer screen, computer display, desktop computer, imac,
-        hdtv""",
+        hdtv, tvmonitor""",
     "laptop": "computer, notebook computer, macbook, netbook, chromebook",
     "mouse": "",
     "remote": "remote control, remote controller, controller, wiimote, gamepad",
@@ -131,7 +135,10 @@ _SYNONYMS = {
 CLASSES = {name: _terms(synonyms) for name, synonyms in _SYNONYMS.items()}
 CLASSES["train"] += _pairs("train, rail, railway, railroad, subway, freight, cargo, trolley, tram, tank", "car")
 CLASSES["cup"] += _pairs("glass of", "water, milk, juice, orange juice, beer, soda, lemonade, tea, iced tea")
-CLASSES["teddy bear"] += [*_pairs("stuffed, plush", "animal, toy, bear, panda"), "toy bear"]
+CLASSES["teddy bear"] += [
+    "toy bear",
+]
+CLASSES["teddy bear"] += _pairs("stuffed, plush", "animal, toy, bear, panda")
 CLASSES["person"] += _pairs("baseball, softball, football, basketball, volleyball", "player")
 
 ANIMALS = word_set("bird cat dog horse sheep cow elephant bear zebra giraffe")
@@ -159,6 +166,7 @@ BY_TOPIC: dict[str, list[tuple[frozenset[str], str | None]]] = {
     "gondola": [(_SKIING, None)],
     "red light": [(_STREET, "traffic light")],
     "green light": [(_STREET, "traffic light")],
+    "vessel": [(word_set("boat boats ship ships harbor harbour dock sea ocean river sailing"), "boat")],
     "meter": [(word_set("parking"), "parking meter")],
     "disc": [(word_set("frisbee frisbees"), "frisbee")],
     "board": [
@@ -199,5 +207,6 @@ OTHER_THINGS = [
         oven mitt, oven glove, kick scooter, mobility scooter, water jet, jet stream, jet engine, jet bridge,
         jet black, river basin, step stool, baby monitor, heart monitor, screw driver, pickup game, red panda,
         suction cup, world cup, super bowl, skate bowl, fish bowl, focal plane, ground plane, plant life,
-        board game, ball cap, dove soap, rubber duck, rubber duckling, fruit bat"""),
+        board game, ball cap, dove soap, rubber duck, furry friend, four legged friend, feathered friend,
+        cab of, jet of, rubber duckling, fruit bat"""),
 ]

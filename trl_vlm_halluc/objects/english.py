@@ -40,6 +40,7 @@ AFTER_A_NOUN = word_set("""
     sits sit sitting sat lies lie lying lay lays laying rests rest resting rested placed positioned located situated
     set left held kept cut sliced peeled stacked nestled perched hangs hanging rolls rolling rolled flies flying
     stands standing appears appear seems being visible nearby close present pointed aimed thrown tucked itself
+    further farther closer
 """)
 
 _IRREGULAR = {
@@ -79,6 +80,8 @@ def singulars(noun: str) -> tuple[str, ...]:
 
 
 def looks_plural(word: str) -> bool:
+    if word in ("tennis", "sports"):
+        return False
     return (word.endswith("s") and not word.endswith(("ss", "us", "'s"))) or word in _OTHER_PLURALS
 
 

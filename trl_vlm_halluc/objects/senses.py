@@ -27,7 +27,7 @@ VERB_FORMS = _VERBS | {plural for verb in _VERBS for plural in plurals(verb)}
 _OBJECT_OPENERS = word_set("a an the his her their its them him it himself herself themselves no")
 _BEFORE_PREPOSITION_TO = word_set("next close closer due attached adjacent tied addition similar compared go going")
 _SUBJECTS = SUBJECT_PRONOUNS - {"it", "you"}
-_VERB_PARTICLES = {"sink": ("below", "into", "beneath"), "tie": ("together",), "bear": ("witness", "resemblance")}
+_VERB_PHRASES = {"bear fruit", "bear witness", "bear resemblance", "bear in mind", "tie together", "sun sink"}
 
 
 def is_verb(words: list[str], index: int, after_person: bool) -> bool:
@@ -39,7 +39,8 @@ def is_verb(words: list[str], index: int, after_person: bool) -> bool:
         return True
     if before == "to" and word in _VERBS and words[index - 2] not in _BEFORE_PREPOSITION_TO:
         return True
-    if after in _VERB_PARTICLES.get(word.removesuffix("s"), ()) and before in ("sun", "feet", "slowly", "that", "all"):
+    stem = word.removesuffix("s")
+    if _VERB_PHRASES & {f"{before} {stem}", f"{stem} {after}", f"{stem} {after} {words[index + 2]}"}:
         return True
     # "the kitchen sink a man uses" is rare; "the tower bears a clock" is not.
     return after in _OBJECT_OPENERS and (word.endswith("s") or before in FUNCTION_WORDS or looks_plural(before))
@@ -81,7 +82,7 @@ def _is_fruit(words: list[str], index: int) -> bool:
     before, after = words[index - 1], words[index + 1]
     if after in _FRUIT_PARTS or (before == "of" and words[index - 2] in _OF_FRUIT):
         return True
-    if not _ends_noun_phrase(words, index):
+    if not _ends_noun_phrase(words, index) or (after in _LINKS and words[index + 3] in ("tree", "trees", "juice")):
         return False
     neighbours = _neighbours(words, index)
     if neighbours & COLOURS or (before in _SHADES and after not in AFTER_A_NOUN):
@@ -138,6 +139,7 @@ def _is_ski(words: list[str], index: int) -> bool:
 _ALSO_ADJECTIVES = word_set("""
     individual male female human adult novel convertible sectional equestrian teen infant newborn feline canine bovine
     calico siamese husky mandarin cowboy pedestrian tourist passenger commuter pickup jet plant chicken
+    patient resident
 """)
 # For each word with another sense, the test of whether it names its object here.
 NOUN_TESTS: dict[str, Callable[[list[str], int], bool]] = {

@@ -35,4 +35,4 @@ class Tokens:
 
 def phrase(text: str) -> tuple[str, ...]:
     """The tokens of a term, as they would be found in a sentence."""
-    return tuple(Tokens(text).words[: -len(_PADDING)])
+    return tuple(Tokens(text.rstrip(". ")).words[: -len(_PADDING)])

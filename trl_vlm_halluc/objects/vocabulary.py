@@ -14,7 +14,9 @@ Phrase = tuple[str, ...]
 Topics = Sequence[tuple[frozenset[str], str | None]]
 
 PERSON = "person"
-_PRONOUNS = frozenset({"he", "she", "him"})
+_OWNER_IN_SIGHT = frozenset({"hand", "hands", "arm", "arms", "lap", "shoulder", "fingers", ".", ","})
+_JOINING_GAPS = (" ", "-")
+_PRONOUNS = frozenset({"he", "she", "him", "her", "his"})
 
 
 class Mention(NamedTuple):
@@ -42,6 +44,8 @@ class Vocabulary:
         other_things: Phrases that hold a term but are no class, such as "flower bed".
         by_topic: Terms whose class depends on other words in the text, such as "board".
     """
+
+    protocol = "default"
 
     def __init__(
         self,
@@ -71,12 +75,15 @@ class Vocabulary:
         """The class of a data set's or a detector's label, if it has one."""
         return label if label in self.classes else self._labels.get(phrase(label))
 
-    def find(self, text: str) -> list[Mention]:
-        """The objects that the text says are there, in order. Each naming of an object is one mention."""
+    def find(self, text: str, asserted_only: bool = True) -> list[Mention]:
+        """The objects that the text says are there, in order. Each naming of an object is one mention.
+
+        With `asserted_only=False`, objects that are denied, compared with or quoted are included.
+        """
         tokens = Tokens(text)
         present = set(tokens.words)
         terms = [term for run in self._runs(tokens, present) for term in self._read(run, tokens)]
-        if terms:
+        if terms and asserted_only:
             hidden = unasserted(tokens, present)
             terms = [term for term in terms if term.first not in hidden]
         if self._person and not _PRONOUNS.isdisjoint(present):
@@ -96,7 +103,7 @@ class Vocabulary:
                     name = self._terms[form]
                     if form in self._topics:
                         name = next((to for cues, to in self._topics[form] if not cues.isdisjoint(present)), name)
-                    if run and first > run[-1].stop:
+                    if run and (first > run[-1].stop or tokens.gaps[first] not in _JOINING_GAPS):
                         yield run
                         run = []
                     run.append(_Term(name, first, first + length))
@@ -125,7 +132,7 @@ class Vocabulary:
                 kept.pop()
             if name is None or compounds.describes_next_word(words, tokens.gaps, first, stop, is_person):
                 continue
-            if position == 0 and compounds.is_imitation(words, first):
+            if position == 0 and compounds.is_imitation(words, first, name):
                 continue
             test = senses.NOUN_TESTS.get(word) if term.stop - term.first == 1 else None
             if test is None or test(words, first):
@@ -142,8 +149,11 @@ class Vocabulary:
         return not compounds.shows_modifier(word, words[head.stop - 1])
 
     def _with_pronoun(self, terms: list[_Term], words: list[str]) -> list[_Term]:
-        """Add the first "he" or "she" as a person, unless it can refer back to a person or an animal."""
-        index = next(index for index, word in enumerate(words) if word in _PRONOUNS)
+        """Add the first "he", "she" or "her hand" as a person, unless it can refer back to a person or an animal."""
+        pronouns = [index for index, word in enumerate(words) if word in _PRONOUNS]
+        index = next((i for i in pronouns if words[i] not in ("his", "her") or words[i + 1] in _OWNER_IN_SIGHT), None)
+        if index is None:
+            return terms
         earlier = [term for term in terms if term.first < index]
         if any(term.name == self._person or term.name in coco.ANIMALS for term in earlier):
             return terms
@@ -155,7 +165,7 @@ class Vocabulary:
 def _forms(term: str) -> list[Phrase]:
     """A term as given, then in its other number. The noun that changes is the last, or the one before "of"."""
     words = phrase(term)
-    if not words:
+    if not any(map(str.isalnum, words)):
         raise InputError(f"The vocabulary has a term with no word in it: {term!r}.")
     noun = words.index("of", 1) - 1 if "of" in words[1:] else len(words) - 1
     others = (*plurals(words[noun]), *singulars(words[noun]))

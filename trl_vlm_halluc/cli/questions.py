@@ -1,0 +1,32 @@
+"""`questions`: build POPE's random, popular and adversarial sets from annotations."""
+
+import argparse
+
+from trl_vlm_halluc import evaluation
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--annotations", nargs="+", action="extend", required=True, metavar="FILE", help="The objects in each image."
+    )
+    parser.add_argument("--output_dir", required=True, metavar="DIR", help="Gets one JSON Lines file for each setting.")
+    parser.add_argument("--vocabulary", metavar="FILE", help="Your own classes, in place of COCO's 80.")
+    parser.add_argument("--num_images", type=int, default=500, help="At most so many images (default: 500).")
+    parser.add_argument(
+        "--objects_per_image", type=int, default=3, help="Present objects an image, and as many absent (default: 3)."
+    )
+    parser.add_argument("--seed", type=int, default=0, help="Chooses the images and objects (default: 0).")
+    parser.add_argument("--overwrite", action="store_true", help="Replace other questions in the folder.")
+
+
+def run(args: argparse.Namespace) -> None:
+    paths = evaluation.write_pope_questions(
+        args.annotations,
+        args.output_dir,
+        vocabulary=args.vocabulary,
+        num_images=args.num_images,
+        objects_per_image=args.objects_per_image,
+        seed=args.seed,
+        overwrite=args.overwrite,
+    )
+    print(*paths, sep="\n")

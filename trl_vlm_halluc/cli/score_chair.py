@@ -1,0 +1,52 @@
+"""`score chair`: the invented objects in a file of captions."""
+
+import argparse
+import json
+from pathlib import Path
+
+from trl_vlm_halluc import data, evaluation
+from trl_vlm_halluc.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("captions", metavar="CAPTIONS", help="Image ids and captions, as JSON, JSON Lines or CSV.")
+    parser.add_argument(
+        "--annotations",
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="FILE",
+        help="The objects in each image. For published numbers, give both COCO's instances and its captions.",
+    )
+    parser.add_argument(
+        "--protocol",
+        choices=("default", "reference"),
+        default="default",
+        help="'reference' reads captions as the published script does, faults included.",
+    )
+    parser.add_argument("--synonyms", metavar="FILE", help="That script's word list, in place of downloading it.")
+    parser.add_argument("--vocabulary", metavar="FILE", help="Your own classes, in place of COCO's 80.")
+    parser.add_argument("--per_class", action="store_true", help="List every class, not only the five most invented.")
+    parser.add_argument("--output", metavar="FILE", help="Write each caption's scores and mentions, as JSON Lines.")
+    parser.add_argument("--json", action="store_true", help="Print one JSON object, with rates as fractions.")
+
+
+def run(args: argparse.Namespace) -> None:
+    inputs = filter(None, [args.captions, *args.annotations, args.synonyms, args.vocabulary])
+    if args.output and Path(args.output).resolve() in {Path(path).resolve() for path in inputs}:
+        raise InputError(f"--output would overwrite the input {args.output}.")
+    result = evaluation.score_chair_file(
+        args.captions, args.annotations, protocol=args.protocol, vocabulary=args.vocabulary, synonyms=args.synonyms
+    )
+    if args.output:
+        data.write_jsonl(args.output, result.per_caption())
+    if args.json:
+        print(json.dumps(result.summary()))
+        return
+    title = f"CHAIR ({result.protocol} protocol, vocabulary {result.vocabulary})"
+    print(evaluation.ScoreTable.of(title, {Path(args.captions).name: result.tally}))
+    classes = [(name, counts) for name, counts in result.per_class().items() if args.per_class or counts["invented"]]
+    if classes:
+        print(f"\n{'captions in which it is':<24}{'invented':>9}{'true':>9}{'missed':>9}")
+    for name, counts in classes[: None if args.per_class else 5]:
+        print(f"{name:<24}{counts['invented']:>9}{counts['true']:>9}{counts['missed']:>9}")

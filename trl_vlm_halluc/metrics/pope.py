@@ -1,0 +1,73 @@
+"""POPE (Li et al., 2023): yes-or-no questions about objects that are, or are not, in an image."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trl_vlm_halluc.errors import InputError, listed
+
+from .answers import parse_answer
+from .intervals import Estimate, Tally
+
+_LABELS = {"yes": True, "1": True, "true": True, "no": False, "0": False, "false": False}
+
+
+@dataclass(frozen=True)
+class PopeResult:
+    """The scores of a set of answers. `parsed` holds "yes", "no" or None for each."""
+
+    parsed: list[str | None]
+    tally: Tally
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """accuracy, precision, recall, f1, yes_ratio and unparsed_ratio, and the count `unparsed`."""
+        return {**self.tally.scores(), "unparsed": self.parsed.count(None)}
+
+    def intervals(self) -> dict[str, Estimate]:
+        return self.tally.intervals()
+
+    def summary(self) -> dict[str, Any]:
+        """What `score pope --json` prints."""
+        return {"questions": len(self.parsed), **self.tally.summary(), **self.scores}
+
+
+def score_pope(
+    answers: Sequence[str],
+    labels: Sequence[str | int],
+    image_ids: Sequence[Hashable] | None = None,
+    questions: Sequence[str] | None = None,
+) -> PopeResult:
+    """Score free-text answers against labels ("yes" or "no"). The questions help to read indirect answers.
+
+    An unparsed answer counts as the wrong one, so that declining to answer never raises a score. Questions that share
+    an image id are resampled together.
+    """
+    if isinstance(answers, str) or not len(answers):
+        raise InputError("There are no answers to score. Give a list of them.")
+    image_ids = range(len(answers)) if image_ids is None else image_ids
+    questions = [""] * len(answers) if questions is None else questions
+    for what, column in (("labels", labels), ("image ids", image_ids), ("questions", questions)):
+        if len(column) != len(answers):
+            raise InputError(f"Got {len(answers)} answers, but {len(column)} {what}.")
+    if not_text := [index for index, answer in enumerate(answers) if not isinstance(answer, str)]:
+        raise InputError(f"The answers at these positions are not text: {listed(not_text)}.")
+    spelled = [str(label).strip().lower() for label in labels]
+    if unknown := sorted(set(spelled) - set(_LABELS)):
+        raise InputError(f"A label must be yes or no, not {listed(map(repr, unknown))}.")
+
+    parsed = [parse_answer(answer, question) for answer, question in zip(answers, questions, strict=True)]
+    present = np.array([_LABELS[label] for label in spelled])
+    yes, no = np.array([(answer == "yes", answer == "no") for answer in parsed]).T
+    hit, false_alarm, one = 1.0 * (present & yes), 1.0 * (~present & ~no), np.ones(len(parsed))
+    ratios = {
+        "accuracy": (np.where(present, yes, no), one),
+        "precision": (hit, hit + false_alarm),
+        "recall": (hit, present),
+        "f1": (2 * hit, hit + false_alarm + present),
+        "yes_ratio": (yes, one),
+        "unparsed_ratio": (~yes & ~no, one),
+    }
+    return PopeResult(parsed, Tally.of(image_ids, ratios))
