@@ -179,7 +179,7 @@ def test_training_photos_are_found_by_pixels_and_by_id(server):
         {"image_id": "renamed.jpg", "digest": image_digest(dataset[0]["image"])},
         {"image_id": "43", "digest": "of a resized copy"},
     ]
-    with pytest.raises(InputError, match="trained on 2 of these 4 photos.*41, 43"):
+    with pytest.raises(InputError, match=r"trained on 2 of these 4 photos.*41, 43"):
         evaluate_model(client, dataset, "refused")
     assert not server.calls
     for action, image_ids in ("exclude", [42, 44]), ("keep", list(OBJECTS)):
@@ -268,3 +268,19 @@ def test_a_local_model_encodes_each_photo_once_and_resumes(server, tiny_model_di
     monkeypatch.setattr(client.policy, "complete", None)
     evaluate_model(client, dataset, "again", max_new_tokens=4)
     assert load_evaluation("again").results == first.results
+
+
+def test_a_saved_run_captions_and_knows_its_training_photos(command, tiny_model_dir):
+    from peft import PromptTuningConfig
+
+    from trl_vlm_halluc.models import load_policy, save_policy
+
+    policy = load_policy(tiny_model_dir)
+    policy.add_adapters(PromptTuningConfig(num_virtual_tokens=2))
+    policy.trained_on = [{"image_id": "a.jpg", "digest": image_digest(f"photos/COCO_val2014_{42:012}.jpg")}]
+    save_policy(policy, "run")
+    flags = ["--model_name_or_path", "run", "--images", "photos", "--max_new_tokens", 3]
+    command("caption", *flags, "--output", "captions.jsonl")
+    assert list(read_captions("captions.jsonl")) == list(OBJECTS)
+    error = command("eval", *flags, "--annotations", "objects.json", "--output_dir", "out", status=1)
+    assert "trained on 1 of these 4 photos, by pixels or id: 42." in error

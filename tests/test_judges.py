@@ -118,6 +118,11 @@ def test_the_judge_needs_the_same_images_from_each_system(judge):
     assert "not among the photos: other.png" in judge(status=1)
 
 
+def test_verdicts_never_replace_the_captions(score, cceval):
+    flags = ["--annotations", "objects.json", "--model_name_or_path", "openai:m", "--output", "./c.jsonl"]
+    assert "would overwrite the input" in score("cceval", "c.jsonl", *flags, status=1)
+
+
 def test_quality_pairs_captions_with_their_references(score):
     texts = {1: "A dog runs across a green field.", 2: "Two old boats lie on the sand."}
     references = [{"image_id": key, "caption": text} for key, text in texts.items()]

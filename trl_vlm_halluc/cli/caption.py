@@ -4,6 +4,7 @@ import argparse
 
 from trl_vlm_halluc.cli.client_flags import add_caption_arguments, add_client_arguments, client_from_args
 from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
+from trl_vlm_halluc.cli.outputs import protect_inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from trl_vlm_halluc.evaluation import caption_images
 
+    protect_inputs(args.output, [args.dataset_name])
     dataset = dataset_from_args(args, labels=False)
     captions = caption_images(
         client_from_args(args), dataset, args.output, prompt=args.prompt, max_new_tokens=args.max_new_tokens

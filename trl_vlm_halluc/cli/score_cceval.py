@@ -4,6 +4,7 @@ import argparse
 import json
 
 from trl_vlm_halluc.cli.client_flags import add_judge_arguments, client_from_args
+from trl_vlm_halluc.cli.outputs import protect_inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +20,7 @@ def run(args: argparse.Namespace) -> None:
     from trl_vlm_halluc.evaluation import ScoreTable, score_cceval
     from trl_vlm_halluc.evaluation.annotated import read_annotated_captions
 
+    protect_inputs(args.output, [args.captions, *args.annotations])
     captions, images = read_annotated_captions(args.captions, args.annotations)
     labels = {image_id: image.labels for image_id, image in images.items() if image.labels is not None}
     result = score_cceval(captions, labels, client_from_args(args), args.max_new_tokens)

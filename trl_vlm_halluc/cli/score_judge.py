@@ -5,6 +5,7 @@ import json
 
 from trl_vlm_halluc.cli.client_flags import add_judge_arguments, client_from_args
 from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
+from trl_vlm_halluc.cli.outputs import protect_inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +20,7 @@ def run(args: argparse.Namespace) -> None:
     from trl_vlm_halluc.evaluation import ScoreTable, judge_captions
     from trl_vlm_halluc.evaluation.comparison import short_names
 
+    protect_inputs(args.output, [*args.captions, args.dataset_name])
     systems = dict(zip(short_names(args.captions), map(read_captions, args.captions), strict=True))
     dataset = dataset_from_args(args, labels=False)
     result = judge_captions(systems, dataset, client_from_args(args), args.seed, args.max_new_tokens)
