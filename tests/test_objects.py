@@ -216,7 +216,7 @@ FILES = {
     "a.json": '{"helmet": ["hard hat"], "safety vest": ["hi-vis"], "box": []}',
     "a.yaml": "helmet: [hard hat]\nsafety vest:\n  - hi-vis\nbox:\n",
     "a.txt": "\ufeff# site\r\nhelmet, hard hat\r\n\r\nsafety vest: hi-vis\r\nbox\r\n",
-    "a.csv": 'helmet;hard hat\n"safety vest";hi-vis\nbox;\n',
+    "a.csv": 'sep=;\nClass;Synonyms\nhelmet;hard hat\n"safety\xa0vest";hi-vis\nbox;\n',
 }
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
+_ASCII_WORD = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)?")  # the same, and faster
 _VAGUE = """
     thing object item stuff element entity individual figure creature animal pet vehicle device gadget appliance
     equipment utensil furniture container accessory belonging bag food fruit vegetable
@@ -15,7 +16,7 @@ VAGUE_NOUNS = frozenset(
 
 def words(text: str) -> list[str]:
     """The lower-case words of a text, without punctuation."""
-    return _WORD.findall(text.lower())
+    return (_ASCII_WORD if text.isascii() else _WORD).findall(text.lower())
 
 
 def repetition(text: str) -> float:

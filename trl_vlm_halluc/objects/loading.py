@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from .tokens import phrase
 from .vocabulary import Vocabulary
 
 VocabularySource = Vocabulary | StrPath | Mapping[str, Sequence[str]] | Sequence[str] | None
+_HEADERS = ("class", "classes", "class name", "class_name", "name", "names", "label", "labels", "category")
 
 
 def load_vocabulary(source: VocabularySource = None) -> Vocabulary:
@@ -41,7 +43,7 @@ def _read(path: Path) -> Any:
     import yaml
 
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig")).replace("\xa0", " ")
         if path.suffix.lower() == ".json":
             return json.loads(text)
         if path.suffix.lower() in (".yaml", ".yml"):
@@ -50,8 +52,13 @@ def _read(path: Path) -> Any:
         raise InputError(f"Cannot read the vocabulary {path}: {error}") from error
     classes: dict[str, list[str]] = {}
     lines = [line.replace(":", ",", 1).replace(";", ",").replace("\t", ",") for line in text.splitlines()]
-    for row in csv.reader((line for line in lines if not line.lstrip().startswith("#")), skipinitialspace=True):
-        if terms := [cell.strip() for cell in row if cell.strip()]:
+    for row in csv.reader(
+        (line for line in lines if not line.lstrip().startswith(("#", "sep="))), skipinitialspace=True
+    ):
+        terms = [cell.strip() for cell in row if cell.strip()]
+        if terms and not classes and terms[0].lower() in _HEADERS:
+            continue
+        if terms:
             classes.setdefault(terms[0], []).extend(terms[1:])
     return classes
 

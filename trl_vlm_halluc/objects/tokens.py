@@ -1,11 +1,13 @@
 """Split text into lower-case words and punctuation marks that remember where they stood."""
 
 import re
+import unicodedata
 from bisect import bisect_left
 from itertools import accumulate
 
 # Markdown marks, quotes and the hyphen inside a word fall between tokens; a dash between spaces is punctuation.
 _TOKEN = re.compile(r"([^\W_]+(?:'t\b)?|'(?<=[\w*]')s\b|[.,;:!?()\[\]|/&\n—–]|-(?<=[ -]-))")
+_ASCII_TOKEN = re.compile(_TOKEN.pattern.replace(r"[^\W_]", "[a-z0-9]"))  # the same, and faster
 # Each replacement keeps the length, so that offsets hold. "İ" alone grows when it is lower-cased.
 _PLAIN = str.maketrans("’‘ʼ“”‐‑İ", "'''\"\"--i")
 EDGE = "."
@@ -19,7 +21,7 @@ class Tokens:
 
     def __init__(self, text: str) -> None:
         self.text = (text if text.isascii() else text.translate(_PLAIN)).lower()
-        parts = _TOKEN.split(self.text)
+        parts = (_ASCII_TOKEN if self.text.isascii() else _TOKEN).split(self.text)
         self.words: list[str] = parts[1::2] + _PADDING
         self.gaps: list[str] = parts[::2] + _PADDING
         self._offsets = list(accumulate(map(len, parts)))
@@ -35,4 +37,4 @@ class Tokens:
 
 def phrase(text: str) -> tuple[str, ...]:
     """The tokens of a term, as they would be found in a sentence."""
-    return tuple(Tokens(text.rstrip(". ")).words[: -len(_PADDING)])
+    return tuple(Tokens(unicodedata.normalize("NFC", text).rstrip(". ")).words[: -len(_PADDING)])
