@@ -62,6 +62,8 @@ def unasserted(tokens: Tokens, present: set[str]) -> set[int]:
     hidden: set[int] = set()
     if not _CUES.isdisjoint(present):
         for index in [index for index, word in enumerate(words) if word in _CUES]:
+            if index in hidden:  # its scope has been read, and a looping caption stays linear
+                continue
             start = _start_of_denial(tokens, index)
             if start is not None:
                 is_existential = words[index] == "no" and words[index - 1] not in ("with", "has", "having", "wearing")
