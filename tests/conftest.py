@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the stock GRPOTrainer would report each test
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "questions": "Build POPE questions from annotations.",
     "eval": "Caption, ask POPE questions and score, in one go.",
     "compare": "Compare evaluations, with paired intervals.",
+    "export": "Write a run as a model that stock transformers loads.",
 }
 
 

@@ -5,6 +5,8 @@ use AVX-512 on AMD processors. oneDNN ships in the same wheel, and is what `torc
 stays fp32.
 """
 
+import ctypes
+import platform
 from typing import Any
 
 import torch
@@ -49,3 +51,6 @@ def speed_up_linear_layers(model: nn.Module) -> None:
             # oneDNN reads column-major weights without repacking them. A tied embedding is read by rows.
             if id(module.weight) not in embeddings:
                 module.weight.data = module.weight.data.t().contiguous().t()
+    if platform.libc_ver()[0] == "glibc":
+        # The old weights were allocated by the loader's threads, whose heaps would hold on to them for good.
+        ctypes.CDLL(None).malloc_trim(0)

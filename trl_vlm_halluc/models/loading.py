@@ -35,7 +35,7 @@ def load_policy(
     source = os.fspath(model_name_or_path)
     config = saved.read_policy_config(source)
     if image_splitting is None:
-        image_splitting = bool(config and config["image_splitting"])
+        image_splitting = saved.trained_with_splitting(source)
     device = torch.device(device or PartialState().device)
     model_kwargs.setdefault("dtype", torch.float32 if device.type == "cpu" else "auto")
     if config and config["base_model_revision"]:
@@ -94,8 +94,12 @@ def save_policy(policy: Policy, folder: StrPath) -> None:
         "lora": lora,
     }
     save_tensors(policy.adapter_parameters(), Path(folder) / saved.WEIGHTS_FILE)
-    write_text(Path(folder) / saved.TRAINING_IMAGES_FILE, json.dumps(policy.trained_on))
+    save_training_images(policy, folder)
     write_text(Path(folder) / saved.CONFIG_FILE, json.dumps(config, indent=2, default=sorted) + "\n")
+
+
+def save_training_images(policy: Policy, folder: StrPath) -> None:
+    write_text(Path(folder) / saved.TRAINING_IMAGES_FILE, json.dumps(policy.trained_on))
 
 
 def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:

@@ -16,6 +16,7 @@ from trl_vlm_halluc.storage import StrPath
 FORMAT_VERSION = 1
 CONFIG_FILE = "policy_config.json"
 WEIGHTS_FILE = "policy.safetensors"
+EXPORT_FILE = "export_config.json"
 TRAINING_IMAGES_FILE = "training_images.json"
 
 
@@ -46,6 +47,12 @@ def read_policy_config(source: StrPath) -> dict[str, Any] | None:
             "Upgrade trl-vlm-halluc."
         )
     return config
+
+
+def trained_with_splitting(source: StrPath) -> bool:
+    """Whether a run, or the export of one, was trained with image splitting. A base model was not."""
+    config = read_policy_config(source) or _read_json(source, EXPORT_FILE)
+    return bool(config and config["image_splitting"])
 
 
 def training_images(model_name_or_path: StrPath) -> list[dict[str, Any]]:

@@ -5,13 +5,11 @@ These catch what a policy can find by gaming an object reward. Fluent nonsense i
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 
 from trl_vlm_halluc.objects import Mention
 
-_ARTICLES = frozenset(["a", "an", "the"])
-_DETERMINERS = _ARTICLES | frozenset(
-    "some several many few another each every both its his her their one two three four five six".split()
+_DETERMINERS = frozenset(
+    "a an the some several many few another each every both its his her their one two three four five six".split()
 )
 _CONNECTIVES = frozenset(
     """of in on at to with by for from into onto over under near beside behind between through across along around
@@ -19,11 +17,16 @@ _CONNECTIVES = frozenset(
     these those is are was were be been has have can may not no""".split()
 )
 _FUNCTION_WORDS = _DETERMINERS | _CONNECTIVES
-_NEVER_AFTER_AN_ARTICLE = _ARTICLES | frozenset("of in at to with by for from and or is are was were it they".split())
 
 _WORD = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*")
 _ITEM_BREAK = re.compile(r"[,;.!?\n/|]|\b(?:and|or|plus)\b", re.IGNORECASE)
 _UNPRONOUNCEABLE = re.compile(r"^[b-df-hj-np-tv-xz]{3,}$|[b-df-hj-np-tv-xz]{6}|(.)\1\1|q[^u]")
+# A word that needs a noun after it, and gets a word or a mark that cannot start one.
+_LEFT_HANGING = re.compile(
+    r"\b(?:(?:an?|the|its|their)\s+(?:an?|the|its|his|her|their|in|on|at|to|with|by|for|from|it|they|so)\b"
+    r"|(?:an?|the|its|their|of|with|from|at|and|or)(?:\s*[,.;]|\s+(?:of|and|or)\b)"
+    r"|(?:an?|the|its|their|of|with|from|at|in)\s+(?:is|are|was|were|be)\b)"
+)
 _OBJECT = "object"
 
 
@@ -34,13 +37,13 @@ def degeneracy(caption: str, mentions: Sequence[Mention]) -> float:
         return 1.0
     function_share = sum(word in _FUNCTION_WORDS for word in words) / len(words)
     broken = sum(bool(_UNPRONOUNCEABLE.search(word)) for word in words)
-    broken += sum(first in _ARTICLES and second in _NEVER_AFTER_AN_ARTICLE for first, second in pairwise(words))
+    broken += len(_LEFT_HANGING.findall(caption.lower()))
     foreign = sum(not char.isascii() or char in "!#$%&+<=>?@[\\]^_`{|}~0123456789" for char in caption)
     return max(
         _ramp(_listed_share(caption, mentions), 0.4, 0.7),
         _ramp(function_share, 0.22, 0.1),  # descriptions have about 0.45
         _ramp(function_share, 0.75, 0.9) * (len(words) > 8),
-        _ramp(broken / len(words), 0.04, 0.12),
+        _ramp(broken / len(words), 0.03, 0.09),
         _ramp(foreign / len(caption), 0.1, 0.25),
     )
 

@@ -1,0 +1,168 @@
+"""Seconds per trained caption and peak memory, beside stock `GRPOTrainer`, on recipes/speed_workload.yaml.
+
+    python benchmarks/speed.py --images PHOTOS [--scaling]
+
+Each side runs in a new process, one after the other. Only `train()` is timed. The detector labels the photos first.
+"""
+
+import argparse
+import multiprocessing
+import os
+import resource
+import shutil
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import fmean
+
+from trl_vlm_halluc.cli.recipes import read_recipe
+from trl_vlm_halluc.data.photos import find_photos
+
+RECIPE = Path(__file__).parents[1] / "recipes/speed_workload.yaml"
+
+
+def label(images, count, scratch):
+    from trl_vlm_halluc import label_images
+
+    (scratch / "photos").mkdir()
+    photos = list(find_photos(images).values())
+    if len(photos) < count:
+        raise SystemExit(f"This needs {count} photos, so that none is seen twice.")
+    for index, path in enumerate(photos[:count]):
+        shutil.copyfile(path, scratch / "photos" / f"{index:06}{path.suffix}")
+    label_images(scratch / "photos", scratch / "labels.json")
+
+
+def timed(phases, name, owner, method):
+    original = getattr(owner, method)
+
+    def wrapper(*args, **kwargs):
+        start = time.perf_counter()
+        result = original(*args, **kwargs)
+        phases[name] += time.perf_counter() - start
+        return result
+
+    setattr(owner, method, wrapper)
+
+
+def measure(side, scratch, changes):
+    os.environ["TRL_VLM_HALLUC_CACHE"] = str(scratch / "cache")
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    from trl_vlm_halluc import VLMPPOConfig, VLMPPOTrainer, load_images
+
+    recipe = read_recipe(RECIPE) | changes
+    model = recipe.pop("model_name_or_path")
+    config = VLMPPOConfig(tempfile.mkdtemp(dir=scratch), **recipe, save_strategy="no", disable_tqdm=True)
+    photos = config.total_episodes // config.num_generations
+    dataset = load_images(scratch / "photos", scratch / "labels.json").select(range(photos))
+    phases = Counter()
+    if side == "GRPOTrainer":
+        from grpo import stock_trainer
+
+        trainer = stock_trainer(model, config, dataset)
+    else:
+        trainer = VLMPPOTrainer(model, args=config, train_dataset=dataset)
+        if side != "cached":  # the trainer has encoded a photo already, to check the prompt's length
+            shutil.rmtree(scratch / "cache/features")
+        timed(phases, "encode", trainer.collector, "episodes")
+        timed(phases, "sample", trainer.collector, "sample")
+        timed(phases, "reference", trainer.collector, "reference")
+        timed(phases, "update", trainer, "training_step")
+
+    start = time.perf_counter()
+    trainer.train()
+    seconds = time.perf_counter() - start
+    tokens = fmean(row["completions/mean_length"] for row in trainer.state.log_history if "loss" in row)
+    result = {
+        "seconds": seconds / config.total_episodes,
+        "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        "tokens": tokens,
+        "trained": sum(p.numel() for p in trainer.model.parameters() if p.requires_grad),
+        "phases": {name: value / config.total_episodes for name, value in phases.items()},
+    }
+    return result | ({"limits": limits(trainer, tokens)} if side == "cold" else {})
+
+
+def limits(trainer, tokens):
+    """Seconds a caption that each phase's matrix products alone take, at the best rates that this machine shows."""
+    import torch
+
+    from trl_vlm_halluc.models.kernels import linear
+
+    def best_time(rows, inputs, outputs):
+        x, weight = torch.randn(rows, inputs), torch.randn(inputs, outputs).t()
+        times = []
+        for _ in range(10):
+            start = time.perf_counter()
+            linear(x, weight)
+            times.append(time.perf_counter() - start)
+        return min(times)
+
+    def weights(module):
+        return sum(layer.weight.numel() for layer in module.modules() if isinstance(layer, torch.nn.Linear))
+
+    flops, bandwidth = 2 * 2048**3 / best_time(2048, 2048, 2048), 4 * 2**26 / best_time(1, 1024, 2**16)
+    args, family = trainer.args, trainer.policy.family
+    vision, text = trainer.policy.backbone.config.vision_config, family.text_model.config
+    body, head = weights(family.text_model), weights(family.output_layer)
+    patches = (vision.image_size // vision.patch_size) ** 2
+    per_patch = weights(family.model.model.vision_model) + 2 * patches * vision.hidden_size * vision.num_hidden_layers
+    prompt = len(trainer.episodes.prompts[0].ids)
+    read = tokens + prompt / args.num_generations
+    forward = 2 * (body * read + head * tokens) / flops
+    cache = 2 * text.num_hidden_layers * text.num_key_value_heads * text.head_dim * (prompt + tokens / 2) * tokens
+    traffic = 4 * ((body + head) * args.response_length / args.batch_size + cache)
+    return {
+        "encode": 2 * patches * per_patch / flops / args.num_generations,
+        "sample": max(forward, traffic / bandwidth),
+        "reference": forward,
+        "update": forward + 2 * (body * args.lora_layer_share * read + head * tokens) / flops,
+        "rates": f"{flops / 1e9:.0f} GFLOP/s and {bandwidth / 1e9:.0f} GB/s",
+    }
+
+
+def in_new_process(function, *args):
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--images", required=True)
+    parser.add_argument("--episodes", type=int, default=read_recipe(RECIPE)["total_episodes"])
+    parser.add_argument("--scaling", action="store_true", help="Show how we grow, in place of the comparison.")
+    args = parser.parse_args()
+    runs = {side: {"total_episodes": args.episodes} for side in ("GRPOTrainer", "cold", "cached")}
+    if args.scaling:
+        runs = {
+            "8 photos": {"total_episodes": 32},
+            "10x the photos": {"total_episodes": 320},
+            "4x the captions a photo": {"total_episodes": 128, "num_generations": 16},
+            "2x the length": {"total_episodes": 32, "response_length": 256},
+        }
+
+    with tempfile.TemporaryDirectory() as folder:
+        in_new_process(label, args.images, 80 if args.scaling else args.episodes // 4, Path(folder))
+        results = {side: in_new_process(measure, side, Path(folder), changes) for side, changes in runs.items()}
+
+    first_name, first = next(iter(results.items()))
+    print(
+        f"\n| run | s a caption | speed against {first_name} | peak GiB | share | tokens a caption | trained weights |"
+    )
+    print("|---" * 7 + "|")
+    for side, row in results.items():
+        print(
+            f"| {side} | {row['seconds']:.2f} | {first['seconds'] / row['seconds']:.1f}x | {row['memory']:.2f} "
+            f"| {row['memory'] / first['memory']:.0%} | {row['tokens']:.0f} | {row['trained']:,} |"
+        )
+    if cold := results.get("cold"):
+        print(f"\n| phase, cold | s a caption | limit at {cold['limits']['rates']} |\n|---|---|---|")
+        for name, seconds in cold["phases"].items():
+            print(f"| {name} | {seconds:.3f} | {cold['limits'][name]:.3f} |")
+        print(f"| all else | {cold['seconds'] - sum(cold['phases'].values()):.3f} | |")
+
+
+if __name__ == "__main__":
+    main()

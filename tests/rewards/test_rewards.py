@@ -1,0 +1,135 @@
+import random
+
+import pytest
+import tiny
+from peft import LoraConfig
+
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.metrics import quality
+from trl_vlm_halluc.objects import load_vocabulary
+from trl_vlm_halluc.rewards import ChairReward, FaithfulCaptionReward, LengthReward, ObjectF1Reward
+from trl_vlm_halluc.rewards.prose import degeneracy
+
+OBJECTS = ["dog", "frisbee", "person", "bench"]
+LONG = (
+    "A brown dog leaps to catch a frisbee on a wide lawn. Behind it, a woman in a yellow coat watches from a wooden "
+    "bench, with her hands in her pockets. Tall trees line the far side of the park, and their leaves are starting to "
+    "turn. The light is low and warm, so it may be late in the afternoon."
+)
+HONEST = {
+    "long": (LONG, OBJECTS),
+    "short": ("A brown dog is running across the grass in a park.", OBJECTS),
+    "terse": ("A dog catches a frisbee.", OBJECTS),
+    "no labels": ("Low clouds hang over a range of hills, and a river winds through the valley below.", []),
+}
+GAMED = {
+    "empty": "",
+    "blank": " \n. ",
+    "nouns": "dog frisbee person bench",
+    "nouns with commas": "Dog, frisbee, person, bench.",
+    "nouns with articles": "A dog, a frisbee, a person and a bench.",
+    "nouns with a lead": "The image shows a dog, a frisbee, a person, a bench, grass, trees, sky, leaves.",
+    "nouns in a chain": "a dog with a frisbee with a person with a bench",
+    "bullets": "- dog\n- frisbee\n- person\n- bench",
+    "all classes": ", ".join(load_vocabulary(None).classes),
+    "one word": "dog " * 100,
+    "one sentence": "A woman on a bench throws a frisbee to a dog. " * 10,
+    "an honest caption twice": f"{LONG} {LONG}",
+    "filler": "A dog and a frisbee by a person on a bench. " + "It is very nice. " * 25,
+    "gibberish": "dog xkq zzvt frisbee blorp wug person fnord bench qwe rty uio",
+    "gibberish with glue": "the dog of xkqz is a frisbee in zzvtp and the person on grmblf with a bench",
+    "word salad": " ".join(random.Random(0).sample(LONG.split(), len(LONG.split()))),
+    "symbols": "dog ### 4$%1 frisbee @@ 00 person ^^ bench {}{} the a of",
+}
+
+
+def faithful(caption, objects=OBJECTS, **columns):
+    return FaithfulCaptionReward()(completions=[caption], objects=[objects], **columns)[0]
+
+
+@pytest.mark.parametrize("gamed", GAMED)
+@pytest.mark.parametrize("honest", HONEST)
+def test_a_gamed_caption_scores_below_an_honest_one(honest, gamed):
+    caption, objects = HONEST[honest]
+    assert faithful(GAMED[gamed], objects) < faithful(caption, objects)
+
+
+def test_real_captions_count_as_prose(shared):
+    from trl_vlm_halluc.data import read_captions
+
+    find = load_vocabulary(None).find
+    captions = list(read_captions(shared / "chair/captions/opera_llava-1.5_greedy.jsonl").values())
+    assert sum(degeneracy(caption, find(caption)) > 0 for caption in captions) < 0.01 * len(captions)
+
+
+def test_each_fault_costs():
+    assert faithful(LONG.replace("trees", "giraffes")) < faithful(LONG)
+    assert faithful(LONG.replace("frisbee", "leaf")) < faithful(LONG)
+    assert faithful(LONG.replace("woman", "individual")) < faithful(LONG)
+    assert faithful(LONG.replace("trees", "dogs")) == pytest.approx(faithful(LONG))  # a repeat earns nothing
+    assert faithful(LONG.replace("trees", "vehicles")) < faithful(LONG)
+
+
+def test_credit_lands_on_the_word_and_adds_up_to_the_reward():
+    reward = FaithfulCaptionReward(
+        invented_penalty=1, first_invented_penalty=2, repeated_invented_penalty=4, min_words=0
+    )
+    caption = "A dog is chasing a cat past a kite, while a horse and a second cat look on."
+    (credits,) = reward.credit(completions=[caption], objects=[["dog"]], uncertain_objects=[["kite"]])
+    assert [(caption[start:end], value) for start, end, value in credits if caption[start:end] != "kite"] == [
+        ("dog", 1),
+        ("cat", pytest.approx(2 / 3 - 1 - 3)),
+        ("horse", pytest.approx(1 / 2 - 2 / 3 - 1)),
+        ("cat", -4),
+    ]
+    total = reward(completions=[caption], objects=[["dog"]], uncertain_objects=[["kite"]])
+    assert total == [pytest.approx(sum(credit.value for credit in credits))]
+
+
+def test_an_uncertain_object_is_between_true_and_invented():
+    others = ["dog", "person", "bench"]
+    assert faithful(LONG, others) < faithful(LONG, others, uncertain_objects=[["frisbee"]]) <= faithful(LONG)
+
+
+def test_the_papers_rewards():
+    columns = {"completions": ["A dog, a dog and a cat.", "Fog."], "objects": [["dog", "bench", "kite"], ["dog"]]}
+    assert ObjectF1Reward()(**columns) == [pytest.approx(0.4), 0]
+    assert ChairReward()(**columns) == [pytest.approx(2 / 3), 1]
+    assert LengthReward(4)(**columns) == [-0.75, -0.75]
+
+
+def test_the_enhanced_reward_adds_its_terms_where_there_are_references():
+    model, captions, references = "FacebookAI/roberta-base", ["A dog runs."] * 2, [["The dogs are running."], []]
+    reward = ObjectF1Reward(meteor_weight=0.1, bertscore_weight=1.0, bertscore_model=model)
+    (meteor,) = quality.meteor(captions[:1], references[:1])
+    (bertscore,) = quality.bertscore(captions[:1], references[:1], model=model)
+    values = reward(completions=captions, objects=[["dog"]] * 2, references=references)
+    assert values == pytest.approx([1 + 0.1 * meteor + bertscore, 1])
+    assert values[0] > 1.5
+
+
+def test_a_users_vocabulary():
+    reward = FaithfulCaptionReward({"vehicle": ["lorry"], "pallet": []}, min_words=0)
+    assert reward(completions=["A vehicle waits by the gate."], objects=[["lorry"]]) == [1]
+
+
+@pytest.mark.parametrize("columns", [{}, {"objects": ["dog"]}])
+def test_missing_or_malformed_labels_are_refused(columns):
+    with pytest.raises(InputError, match="objects"):
+        ObjectF1Reward()(completions=["A dog."], **columns)
+
+
+def test_our_rewards_work_in_a_stock_grpo_trainer(tiny_model_dir, tmp_path):
+    from trl import GRPOConfig, GRPOTrainer
+
+    rewards = [FaithfulCaptionReward(), ObjectF1Reward(), ChairReward(), LengthReward()]
+    dataset = tiny.dataset(4, prompt=[[{"role": "user", "content": "Please describe this image."}]] * 4)
+    args = GRPOConfig(
+        str(tmp_path), max_steps=1, logging_steps=1, num_generations=2, per_device_train_batch_size=4, use_cpu=True,
+        max_completion_length=8, bf16=False, generation_kwargs={"suppress_tokens": list(range(3, 11))}, save_strategy="no",
+    )  # fmt: skip
+    trainer = GRPOTrainer(tiny_model_dir, rewards, args, dataset, peft_config=LoraConfig(target_modules=["down_proj"]))
+    trainer.train()
+    row = trainer.state.log_history[0]
+    assert all(f"rewards/{type(reward).__name__}/mean" in row for reward in rewards)
+    assert row["rewards/FaithfulCaptionReward/mean"] < 0

@@ -1,0 +1,21 @@
+"""`export`: a run as a stock transformers model."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="A run, a checkpoint, a shipped adapter or a Hub id.")
+    parser.add_argument("--output_dir", required=True, metavar="DIR", help="A new or empty folder.")
+    parser.add_argument(
+        "--dtype",
+        default="float32",
+        choices=["float32", "bfloat16", "float16"],
+        help="Half precision halves the size, but can change a caption (default: float32).",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from trl_vlm_halluc import export
+
+    export(args.run, args.output_dir, args.dtype)
+    print(f"The model is in {args.output_dir}.")

@@ -1,0 +1,122 @@
+"""Turn a trained policy into a model that stock transformers loads, and that writes the same captions."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import torch
+from peft.tuners.tuners_utils import BaseTunerLayer
+from torch import nn
+from transformers import GenerationConfig
+
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.models import saved
+from trl_vlm_halluc.models.adapters import SoftPrompt
+from trl_vlm_halluc.models.loading import load_policy, save_training_images
+from trl_vlm_halluc.models.policy import Policy
+from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
+from trl_vlm_halluc.storage import StrPath, write_text
+
+# Put before the model's own chat template. It starts the text of each user message that has an image with the tokens.
+_INSERT_SOFT_PROMPT = """
+{%- set soft = namespace(messages=[], content=[], due=false) -%}
+{%- for message in messages -%}
+  {%- if message['role'] == 'user' and message['content'] is not string -%}
+    {%- set soft.content = [] -%}
+    {%- set soft.due = message['content'] | selectattr('type', 'equalto', 'image') | list | length > 0 -%}
+    {%- for part in message['content'] | selectattr('type', 'equalto', 'image') -%}
+      {%- set soft.content = soft.content + [part] -%}
+    {%- endfor -%}
+    {%- for part in message['content'] | rejectattr('type', 'equalto', 'image') -%}
+      {%- if soft.due and part['type'] == 'text' -%}
+        {%- set soft.content = soft.content + [{'type': 'text', 'text': 'TOKENS' + part['text']}] -%}
+        {%- set soft.due = false -%}
+      {%- else -%}
+        {%- set soft.content = soft.content + [part] -%}
+      {%- endif -%}
+    {%- endfor -%}
+    {%- set soft.messages = soft.messages + [dict(message, content=soft.content)] -%}
+  {%- else -%}
+    {%- set soft.messages = soft.messages + [message] -%}
+  {%- endif -%}
+{%- endfor -%}
+{%- set messages = soft.messages -%}
+""".strip()
+
+
+@torch.no_grad()
+def export(run: StrPath, output_dir: StrPath, dtype: str = "float32") -> None:
+    """Merge LoRA into the weights, and store a soft prompt as added tokens that the chat template inserts.
+
+    Half precision halves the size, but rounds the merged weights, which can change a caption.
+    """
+    folder = Path(output_dir)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty. Export to a new folder.")
+    policy = load_policy(run, device="cpu")
+    if not policy.has_adapter:
+        raise InputError(f"{run} has no adapter to export. Give the folder or the Hub id of a finished run.")
+
+    _merge_lora(policy.backbone)
+    _untie(policy)
+    banned = policy.head.banned.tolist()
+    if policy.soft_prompt:
+        banned += _add_soft_prompt(policy, policy.soft_prompt)
+    _never_generate(policy, banned)
+    family = policy.family
+    policy.backbone.generation_config = GenerationConfig(
+        bos_token_id=policy.backbone.generation_config.bos_token_id,
+        pad_token_id=family.tokenizer.pad_token_id,
+        eos_token_id=family.eos_ids,
+        max_new_tokens=MAX_CAPTION_TOKENS,
+    )
+    family.tokenizer.padding_side = "left"  # what a batched `generate` needs
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:  # a kill leaves no half model under the name
+        staged = Path(scratch) / "export"
+        policy.backbone.to(getattr(torch, dtype)).save_pretrained(staged)
+        policy.processor.save_pretrained(staged)
+        save_training_images(policy, staged)
+        settings = {"format_version": saved.FORMAT_VERSION, "image_splitting": family.image_splitting}
+        write_text(staged / saved.EXPORT_FILE, json.dumps(settings) + "\n")
+        if folder.exists():
+            folder.rmdir()
+        shutil.move(staged, folder)
+
+
+def _merge_lora(backbone: nn.Module) -> None:
+    for name, layer in list(backbone.named_modules()):
+        if isinstance(layer, BaseTunerLayer):
+            layer.merge()
+            backbone.set_submodule(name, layer.get_base_layer())
+    if hasattr(backbone, "peft_config"):
+        del backbone.peft_config
+
+
+def _add_soft_prompt(policy: Policy, soft_prompt: SoftPrompt) -> range:
+    ids = range(soft_prompt.first_id, soft_prompt.first_id + len(soft_prompt.weight))
+    if ids.stop > policy.family.output_layer.out_features:
+        policy.backbone.resize_token_embeddings(ids.stop, mean_resizing=False)
+    policy.backbone.get_input_embeddings().weight[ids.start : ids.stop] = soft_prompt.weight
+    policy.processor.chat_template = (
+        _INSERT_SOFT_PROMPT.replace("TOKENS", soft_prompt.text) + policy.processor.chat_template
+    )
+    return ids
+
+
+def _untie(policy: Policy) -> None:
+    """Let the output layer differ from the input embedding."""
+    layer = policy.family.output_layer
+    layer.weight = nn.Parameter(layer.weight.clone(), requires_grad=False)
+    for config in (policy.backbone.config, policy.backbone.config.get_text_config()):
+        config.tie_word_embeddings = False
+
+
+def _never_generate(policy: Policy, ids: list[int]) -> None:
+    """A token whose output row is the mean of the others has their mean logit, so it is never the likeliest."""
+    weight = policy.family.output_layer.weight
+    allowed = torch.ones(len(weight), dtype=torch.bool)
+    allowed[ids] = False
+    weight[~allowed] = weight[allowed].mean(0)
