@@ -25,14 +25,15 @@ def test_a_planted_reward_is_learnt(tiny_model_dir, tmp_path, kind):
         tiny_model_dir,
         tmp_path,
         trainer_kwargs={"peft_config": ADAPTERS[kind]},
-        **{"max_steps": 120, "per_device_train_batch_size": 32, "num_generations": 8, "response_length": 3},
-        **{
-            "learning_rate": 2e-2,
-            "kl_coef": 0.0,
-            "temperature": 0.5,
-            "instructions": ["Please"],
-            "save_strategy": "no",
-        },
+        max_steps=120,
+        per_device_train_batch_size=32,
+        num_generations=8,
+        response_length=3,
+        learning_rate=2e-2,
+        kl_coef=0.0,
+        temperature=0.5,
+        instructions=["Please"],
+        save_strategy="no",
     )
     frozen = {name: p.clone() for name, p in trainer.model.named_parameters() if not p.requires_grad}
     trainer.train()
@@ -77,9 +78,13 @@ def test_the_first_minibatch_has_ratio_one_whatever_the_generation_config(tiny_m
     model = AutoModelForImageTextToText.from_pretrained(tiny_model_dir)
     model.generation_config.update(do_sample=True, top_k=3, top_p=0.3, repetition_penalty=3.0, min_new_tokens=8)
     trainer = make_trainer(
-        model, tmp_path, trainer_kwargs={"peft_config": ADAPTERS["both"]}, num_mini_batches=1, temperature=0.7,
+        model,
+        tmp_path,
+        trainer_kwargs={"peft_config": ADAPTERS["both"]},
+        num_mini_batches=1,
+        temperature=0.7,
         activation_checkpointing=checkpointing,
-    )  # fmt: skip
+    )
     trainer.train()
     assert trainer.policy.family.text_model.is_activation_checkpointing == checkpointing
     assert [row["val/ratio"] for row in rollout_rows(trainer)] == pytest.approx([1] * 4, abs=1e-5)
@@ -95,9 +100,16 @@ def test_gradients_do_not_depend_on_the_accumulation_count(tiny_model_dir, tmp_p
 
     for size, count in ((8, 1), (4, 2), (1, 8)):
         trainer = make_trainer(
-            tiny_model_dir, tmp_path / str(size), trainer_kwargs={"callbacks": [Record()]}, max_steps=1, max_grad_norm=0,
-            per_device_train_batch_size=size, gradient_accumulation_steps=count, num_mini_batches=1, num_virtual_tokens=2,
-        )  # fmt: skip
+            tiny_model_dir,
+            tmp_path / str(size),
+            trainer_kwargs={"callbacks": [Record()]},
+            max_steps=1,
+            max_grad_norm=0,
+            per_device_train_batch_size=size,
+            gradient_accumulation_steps=count,
+            num_mini_batches=1,
+            num_virtual_tokens=2,
+        )
         trainer.policy.backbone.generation_config.eos_token_id = list(range(20, 70))
         trainer.train()
         assert len(set(trainer.experience.mask.sum(1).tolist())) > 2
@@ -117,9 +129,16 @@ class FirstCharacterReward:
 
 def test_caption_credit_reaches_the_first_token_and_word_credit_stays_near_its_word(tiny_model_dir, tmp_path):
     trainer = make_trainer(
-        tiny_model_dir, tmp_path, FirstCharacterReward(), max_steps=1, response_length=60, group_baseline=False,
-        missing_eos_penalty=0.25, word_gamma=0.5, kl_coef=0.0,
-    )  # fmt: skip
+        tiny_model_dir,
+        tmp_path,
+        FirstCharacterReward(),
+        max_steps=1,
+        response_length=60,
+        group_baseline=False,
+        missing_eos_penalty=0.25,
+        word_gamma=0.5,
+        kl_coef=0.0,
+    )
     trainer.train()
     experience = trainer.experience
     ended = (experience.tokens == trainer.policy.family.tokenizer.eos_token_id).any(1)
@@ -169,9 +188,17 @@ def test_each_photo_gets_a_random_instruction_and_each_pass_every_photo(tiny_mod
 
 def test_evaluation_runs_during_training_and_picks_the_best(tiny_model_dir, tmp_path):
     trainer = make_trainer(
-        tiny_model_dir, tmp_path, trainer_kwargs={"eval_dataset": tiny.dataset(7)}, max_steps=6, eval_strategy="steps",
-        eval_steps=2, save_steps=2, load_best_model_at_end=True, metric_for_best_model="reward", learning_rate=0.05,
-    )  # fmt: skip
+        tiny_model_dir,
+        tmp_path,
+        trainer_kwargs={"eval_dataset": tiny.dataset(7)},
+        max_steps=6,
+        eval_strategy="steps",
+        eval_steps=2,
+        save_steps=2,
+        load_best_model_at_end=True,
+        metric_for_best_model="reward",
+        learning_rate=0.05,
+    )
     trainer.train()
     rows = [row for row in trainer.state.log_history if "eval_chair_s" in row]
     assert [row["step"] for row in rows] == [2, 4, 6]

@@ -72,7 +72,7 @@ def test_each_fault_costs():
 
 def test_credit_lands_on_the_word_and_adds_up_to_the_reward():
     reward = FaithfulCaptionReward(
-        invented_penalty=1, first_invented_penalty=2, repeated_invented_penalty=4, min_words=0
+        invented_penalty=1, first_invented_penalty=2, repeated_invented_penalty=4, full_words=0, ending_bonus=0
     )
     caption = "A dog is chasing a cat past a kite, while a horse and a second cat look on."
     (credits,) = reward.credit(completions=[caption], objects=[["dog"]], uncertain_objects=[["kite"]])
@@ -109,7 +109,7 @@ def test_the_enhanced_reward_adds_its_terms_where_there_are_references():
 
 
 def test_a_users_vocabulary():
-    reward = FaithfulCaptionReward({"vehicle": ["lorry"], "pallet": []}, min_words=0)
+    reward = FaithfulCaptionReward({"vehicle": ["lorry"], "pallet": []}, full_words=0, ending_bonus=0)
     assert reward(completions=["A vehicle waits by the gate."], objects=[["lorry"]]) == [1]
 
 
@@ -125,9 +125,17 @@ def test_our_rewards_work_in_a_stock_grpo_trainer(tiny_model_dir, tmp_path):
     rewards = [FaithfulCaptionReward(), ObjectF1Reward(), ChairReward(), LengthReward()]
     dataset = tiny.dataset(4, prompt=[[{"role": "user", "content": "Please describe this image."}]] * 4)
     args = GRPOConfig(
-        str(tmp_path), max_steps=1, logging_steps=1, num_generations=2, per_device_train_batch_size=4, use_cpu=True,
-        max_completion_length=8, bf16=False, generation_kwargs={"suppress_tokens": list(range(3, 11))}, save_strategy="no",
-    )  # fmt: skip
+        str(tmp_path),
+        max_steps=1,
+        logging_steps=1,
+        num_generations=2,
+        per_device_train_batch_size=4,
+        use_cpu=True,
+        max_completion_length=8,
+        bf16=False,
+        generation_kwargs={"suppress_tokens": list(range(3, 11))},
+        save_strategy="no",
+    )
     trainer = GRPOTrainer(tiny_model_dir, rewards, args, dataset, peft_config=LoraConfig(target_modules=["down_proj"]))
     trainer.train()
     row = trainer.state.log_history[0]

@@ -4,7 +4,7 @@ import argparse
 import json
 
 from trl_vlm_halluc.cli.client_flags import add_caption_arguments, add_client_arguments, client_from_args
-from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
+from trl_vlm_halluc.cli.flags import add_data_arguments, add_protocol_arguments, dataset_from_args
 from trl_vlm_halluc.evaluation.defaults import TRAINING_PHOTOS
 
 
@@ -17,13 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_caption_arguments(parser)
 
     group = parser.add_argument_group("evaluation")
-    group.add_argument(
-        "--protocol",
-        choices=("default", "reference"),
-        default="default",
-        help="How captions are read: ours, or as the published CHAIR script does.",
-    )
-    group.add_argument("--synonyms", metavar="FILE", help="That script's word list. Without it, it is downloaded.")
+    add_protocol_arguments(group)
     group.add_argument(
         "--hard_prompts", action="store_true", help="Put one of the paper's hard prompts before each instruction."
     )

@@ -60,6 +60,16 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_protocol_arguments(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--protocol",
+        choices=("default", "reference"),
+        default="default",
+        help="'reference' reads captions as the published CHAIR script does, faults included.",
+    )
+    parser.add_argument("--synonyms", metavar="FILE", help="That script's word list, in place of downloading it.")
+
+
 def detector_options(args: argparse.Namespace) -> dict[str, Any]:
     """The detector and its thresholds, as keyword arguments of `load_photos` and `label_images`."""
     from trl_vlm_halluc.vision import DEFAULT_DETECTOR, load_detector

@@ -10,7 +10,7 @@ from trl_vlm_halluc.errors import InputError
 
 
 def apply_recipe(args: argparse.Namespace, add_arguments: Callable[[argparse.ArgumentParser], None]) -> list[str]:
-    """Fill what `args` leaves unset from its `--config`. Returns, as flags, the keys that the command does not declare."""
+    """Fill what `args` leaves unset from its `--config`. Returns the keys that the command lacks, as flags."""
     if not args.config:
         return []
     parser = argparse.ArgumentParser(prog=args.config, usage=argparse.SUPPRESS, allow_abbrev=False, add_help=False)

@@ -5,7 +5,8 @@ import json
 from pathlib import Path
 
 from trl_vlm_halluc import data, evaluation
-from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.cli.flags import add_protocol_arguments
+from trl_vlm_halluc.cli.outputs import protect_inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,13 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="The objects in each image. For published numbers, give both COCO's instances and its captions.",
     )
-    parser.add_argument(
-        "--protocol",
-        choices=("default", "reference"),
-        default="default",
-        help="'reference' reads captions as the published script does, faults included.",
-    )
-    parser.add_argument("--synonyms", metavar="FILE", help="That script's word list, in place of downloading it.")
+    add_protocol_arguments(parser)
     parser.add_argument("--vocabulary", metavar="FILE", help="Your own classes, in place of COCO's 80.")
     parser.add_argument("--per_class", action="store_true", help="List every class, not only the five most invented.")
     parser.add_argument("--output", metavar="FILE", help="Write each caption's scores and mentions, as JSON Lines.")
@@ -32,9 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    inputs = filter(None, [args.captions, *args.annotations, args.synonyms, args.vocabulary])
-    if args.output and Path(args.output).resolve() in {Path(path).resolve() for path in inputs}:
-        raise InputError(f"--output would overwrite the input {args.output}.")
+    protect_inputs(args.output, [args.captions, *args.annotations, args.synonyms, args.vocabulary])
     result = evaluation.score_chair_file(
         args.captions, args.annotations, protocol=args.protocol, vocabulary=args.vocabulary, synonyms=args.synonyms
     )

@@ -64,7 +64,7 @@ def build_trainer(args: argparse.Namespace) -> "VLMPPOTrainer":
         config.resume_from_checkpoint = str(resumed)
     elif not config.overwrite_output_dir:
         run_folder.check_free(args.output_dir)
-    check_model(args.model_name_or_path, **dict(config.model_init_kwargs or {}))  # type: ignore[arg-type]
+    check_model(args.model_name_or_path, **config.model_kwargs)
     rewards = load_rewards(args.reward_funcs or ["faithful"], args.reward_kwargs, args.vocabulary)
 
     dataset, held_back = dataset_from_args(args, labels=True), None
@@ -89,7 +89,8 @@ def _config(args: argparse.Namespace) -> "VLMPPOConfig":
         raise InputError(f"Unknown flags or recipe keys: {listed(unknown)}. See --help and --help_config.")
     resume = args.resume_from_checkpoint
     resume = {"true": True, "false": None}.get(str(resume).lower(), resume)
+    values.output_dir, values.resume_from_checkpoint = args.output_dir, resume
     try:
-        return VLMPPOConfig(**vars(values) | {"output_dir": args.output_dir, "resume_from_checkpoint": resume})
+        return VLMPPOConfig(**vars(values))
     except ValueError as error:
         raise InputError(str(error)) from error

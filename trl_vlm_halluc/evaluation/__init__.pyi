@@ -8,7 +8,7 @@ from .report import write_report as write_report
 from .run import evaluate_model as evaluate_model
 from .saved import Evaluation as Evaluation
 from .saved import load_evaluation as load_evaluation
-from .tables import ScoreTable as ScoreTable
 from .scoring_files import score_chair_file as score_chair_file
 from .scoring_files import score_pope_file as score_pope_file
 from .scoring_files import write_pope_questions as write_pope_questions
+from .tables import ScoreTable as ScoreTable

@@ -1,6 +1,7 @@
 """Measures of a caption's wording, which show a model that avoids objects by saying little."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
@@ -16,7 +17,7 @@ VAGUE_NOUNS = frozenset(
 
 def words(text: str) -> list[str]:
     """The lower-case words of a text, without punctuation."""
-    return (_ASCII_WORD if text.isascii() else _WORD).findall(text.lower())
+    return (_ASCII_WORD if text.isascii() else _WORD).findall(unicodedata.normalize("NFC", text).lower())
 
 
 def repetition(text: str) -> float:

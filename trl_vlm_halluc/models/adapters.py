@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Sequence
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from peft import LoraConfig, NoMatchingPeftModuleError, PeftConfig, PromptTuningConfig, inject_adapter_in_model
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.models.families import Family
 
-PeftConfigs = PeftConfig | Sequence[PeftConfig]
+PeftConfigs: TypeAlias = PeftConfig | Sequence[PeftConfig]
 
 
 def split_peft_configs(peft_config: PeftConfigs) -> tuple[PromptTuningConfig | None, LoraConfig | None]:

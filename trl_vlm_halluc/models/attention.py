@@ -43,6 +43,12 @@ def _gather(packed: Tensor, index: Tensor) -> Tensor:
     return packed[0].transpose(0, 1).index_select(0, index.flatten()).unflatten(0, index.shape).transpose(1, 2)
 
 
+def _masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float | None) -> Tensor:
+    if not query.is_cpu:  # an accelerator's fused kernels take a mask or shared key heads, but not both
+        key, value = (tensor.repeat_interleave(query.shape[1] // key.shape[1], 1) for tensor in (key, value))
+    return nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=scaling, enable_gqa=query.is_cpu)
+
+
 class KeyValueCache:
     """The plan of a decoding step: one new token a row, over keys and values that are allocated once."""
 
@@ -101,8 +107,8 @@ class PackedAttention:
         for segments in (self.prefixes, self.rows):
             keys, values = _gather(key, segments.keys), _gather(value, segments.keys)
             queries = _gather(query, segments.queries)
-            output, _ = sdpa_attention_forward(layer, queries, keys, values, segments.mask, scaling=scaling)
-            outputs.append(output.flatten(0, 1).index_select(0, segments.own))
+            output = _masked_attention(queries, keys, values, segments.mask, scaling)
+            outputs.append(output.transpose(1, 2).flatten(0, 1).index_select(0, segments.own))
         if self.cache is not None:
             self.cache.fill(layer, keys, values)
         return torch.cat(outputs)[None]  # [1, N, heads, D]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
+from itertools import takewhile
 
 import torch
 from torch import Tensor
@@ -49,7 +49,8 @@ def pack(prompts: Sequence[Prompt], continuations: Sequence[Sequence[int]], devi
     prefixes = {}
     for key, group in groups.items():
         # The last prompt token stays with its row: its output predicts the row's first token.
-        shared = commonprefix([prompt.ids[:-1] for prompt in group])
+        columns = zip(*(prompt.ids[:-1] for prompt in group), strict=False)
+        shared = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
         prefixes[key] = append(shared, group[0].positions[..., : len(shared)])
 
     visible, lengths, outputs = [], [], []

@@ -9,6 +9,7 @@ from typing import Any
 from huggingface_hub import ModelCard, ModelCardData
 
 from trl_vlm_halluc.ppo.config import VLMPPOConfig
+from trl_vlm_halluc.ppo.scoring import reward_name
 from trl_vlm_halluc.ppo.trl_base import BaseConfig
 
 _SHARED_SETTINGS = ("seed", "max_steps", "warmup_steps", "weight_decay", "max_grad_norm")
@@ -60,7 +61,7 @@ def recipe(args: VLMPPOConfig, reward_funcs: Sequence[Any]) -> dict[str, Any]:
     settings = {name: values[name] for name in sorted({*own, *_SHARED_SETTINGS} - set(_PRIVATE_SETTINGS))}
     rewards = [
         {
-            "name": getattr(func, "__name__", type(func).__name__),
+            "name": reward_name(func),
             **{key: value for key, value in getattr(func, "__dict__", {}).items() if isinstance(value, int | float)},
         }
         for func in reward_funcs

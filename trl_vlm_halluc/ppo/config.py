@@ -104,6 +104,11 @@ class VLMPPOConfig(BaseConfig):
     critic_learning_rate: float = setting(3e-3, "Of the critic.")
     lr_scheduler_type: str = setting("constant_with_warmup", "The schedule of all three rates.")
 
+    # TRL's defaults are bf16, which raises on a CPU, and activation checkpointing, which costs a third more.
+    bf16: bool | None = setting(None, "Hold and run the backbone in bfloat16. On by default where a GPU supports it.")
+    activation_checkpointing: bool | None = setting(None, "Save memory by running each block twice. Off by default.")
+    ddp_find_unused_parameters: bool = setting(False, "Every trained parameter is used in every pass.")
+
     # Logs and files
     logging_strategy: str = setting("no", "Every rollout logs one row. This adds rows between them.")
     num_sample_generations: int = setting(10, "How many times in a run sample captions are logged.")
@@ -113,13 +118,10 @@ class VLMPPOConfig(BaseConfig):
 
     def __post_init__(self) -> None:
         self._check_ranges()
-        # TRL's defaults are bf16, which raises on a CPU, and activation checkpointing, which costs a third more.
         if self.bf16 is None:
             self.bf16 = not (self.fp16 or self.use_cpu) and torch.cuda.is_available() and torch.cuda.is_bf16_supported()
         if self.activation_checkpointing is None:
-            self.activation_checkpointing = bool(self.gradient_checkpointing)
-        if self.ddp_find_unused_parameters is None:
-            self.ddp_find_unused_parameters = False
+            self.activation_checkpointing = bool(self.gradient_checkpointing)  # its older name
         if self.soft_prompt_learning_rate is None:
             self.soft_prompt_learning_rate = (
                 SOFT_PROMPT_LEARNING_RATE if self.learning_rate is None else self.learning_rate
@@ -148,6 +150,13 @@ class VLMPPOConfig(BaseConfig):
             for name in names.split():
                 if (value := getattr(self, name)) is not None and not holds(value):
                     raise InputError(f"{name} must be {rule}, not {value!r}.")
+
+    @property
+    def model_kwargs(self) -> dict[str, Any]:
+        """Arguments of `from_pretrained`. The backbone is held and run in the precision that is asked for."""
+        assert not isinstance(self.model_init_kwargs, str)  # parsed by `TrainingArguments`
+        dtype = torch.bfloat16 if self.bf16 else torch.float16 if self.fp16 else torch.float32
+        return {"dtype": dtype, **(self.model_init_kwargs or {})}
 
     @property
     def local_mini_batch_size(self) -> int:

@@ -12,14 +12,29 @@ from transformers.trainer_utils import rotate_checkpoints
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.models import saved
 from trl_vlm_halluc.models.loading import load_tensors, read_tensors, save_policy, save_tensors
+from trl_vlm_halluc.models.policy import Policy
 from trl_vlm_halluc.ppo import card, run_folder
+from trl_vlm_halluc.ppo.actor_critic import ActorCritic
+from trl_vlm_halluc.ppo.config import VLMPPOConfig
+from trl_vlm_halluc.ppo.episodes import Photos, Schedule
 from trl_vlm_halluc.ppo.rollout import Experience
+from trl_vlm_halluc.ppo.scoring import Scorer
 from trl_vlm_halluc.ppo.trl_base import BaseTrainer
 from trl_vlm_halluc.storage import write_text
 
 
 class PersistentTrainer(BaseTrainer):
-    """The half of the trainer that touches files. `VLMPPOTrainer` sets the attributes that it reads."""
+    """The half of the trainer that touches files. `VLMPPOTrainer` sets the attributes below."""
+
+    args: VLMPPOConfig
+    model: ActorCritic
+    policy: Policy
+    scorer: Scorer
+    photos: Photos
+    schedule: Schedule
+    experience: Experience
+    kl_coef: float
+    rollout_metrics: dict[str, float]
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         folder = Path(output_dir or self.args.output_dir)
@@ -132,7 +147,7 @@ class PersistentTrainer(BaseTrainer):
         if not self.is_world_process_zero():
             return None
         self.create_model_card()
-        return HfApi(token=token).upload_folder(
+        return HfApi(token=token).upload_folder(  # type: ignore[call-overload]
             repo_id=self.hub_model_id,
             folder_path=self.args.output_dir,
             allow_patterns=list(run_folder.PUBLIC_FILES),

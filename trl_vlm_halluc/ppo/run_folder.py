@@ -86,7 +86,7 @@ def checkpoint_to_resume(request: StrPath | bool, output_dir: StrPath) -> Path:
         offer = f"The last whole checkpoint is {whole}." if whole else "There is no whole checkpoint beside it."
         raise InputError(f"Cannot resume: {damaged} is missing or damaged. {offer}")
 
-    faults = []
+    faults: list[str] = []
     for checkpoint in checkpoints(folder):
         if (damaged := damaged_file(checkpoint)) is None:
             logger.log(logging.WARNING if faults else logging.INFO, " ".join([*faults, f"Resuming from {checkpoint}."]))

@@ -31,7 +31,7 @@ class Scores:
 
 class Scorer:
     def __init__(self, funcs: RewardFunc | Sequence[RewardFunc], weights: Sequence[float] | None) -> None:
-        self.funcs = list(funcs) if isinstance(funcs, list | tuple) else [funcs]
+        self.funcs: list[Any] = list(funcs) if isinstance(funcs, list | tuple) else [funcs]
         self.weights = list(weights or [1.0] * len(self.funcs))
         if not self.funcs or any(isinstance(func, nn.Module | type) or not callable(func) for func in self.funcs):
             raise InputError("reward_funcs takes functions, or instances such as FaithfulCaptionReward().")
@@ -42,7 +42,7 @@ class Scorer:
     def check_columns(self, columns: Sequence[str]) -> None:
         for func in self.funcs:
             if missing := [name for name in getattr(func, "columns", ()) if name not in columns]:
-                raise InputError(f"{_name(func)} needs the data set to have a column '{missing[0]}'.")
+                raise InputError(f"{reward_name(func)} needs the data set to have a column '{missing[0]}'.")
 
     def __call__(self, examples: Sequence[Example], completions: Sequence[Completion], state: Any) -> Scores:
         scores = Scores([0.0] * len(examples), [[] for _ in examples], defaultdict(list), {})
@@ -63,7 +63,7 @@ class Scorer:
             rewards = self._awaited(func(**kwargs, **hooks))
             if not hasattr(rewards, "__len__") or len(rewards) != len(examples):
                 raise InputError(
-                    f"The reward {_name(func)} must return one number for each of {len(examples)} captions."
+                    f"The reward {reward_name(func)} must return one number for each of {len(examples)} captions."
                 )
             spans = func.credit(**kwargs, **hooks) if hasattr(func, "credit") else [[]] * len(examples)
             for row, (reward, credits) in enumerate(zip(rewards, spans, strict=True)):
@@ -72,12 +72,12 @@ class Scorer:
                 for value in (reward, *(value for _, _, value in credits)):
                     if not math.isfinite(value):
                         raise InputError(
-                            f"The reward {_name(func)} returned {'NaN' if math.isnan(value) else value} for image "
-                            f"{examples[row].row.get('image_id', '')} and the caption {completions[row].text!r}."
+                            f"The reward {reward_name(func)} returned {'NaN' if math.isnan(value) else value} for "
+                            f"image {examples[row].row.get('image_id', '')} and the caption {completions[row].text!r}."
                         )
                 scores.totals[row] += weight * float(reward)
                 scores.credits[row] += [Credit(start, end, weight * value) for start, end, value in credits]
-                scores.logged[f"rewards/{_name(func)}/mean"].append(float(reward))
+                scores.logged[f"rewards/{reward_name(func)}/mean"].append(float(reward))
         return scores
 
     def _awaited(self, result: Any) -> Any:
@@ -87,7 +87,7 @@ class Scorer:
             return thread.submit(self._runner.run, result).result()
 
 
-def _name(func: RewardFunc) -> str:
+def reward_name(func: RewardFunc) -> str:
     return getattr(func.func if isinstance(func, partial) else func, "__name__", type(func).__name__)
 
 

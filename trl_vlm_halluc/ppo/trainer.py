@@ -53,7 +53,6 @@ class VLMPPOTrainer(PersistentTrainer):
     _name = "VLMPPO"
     _tag_names: ClassVar[list[str]] = ["trl", "ppo"]
     loss_is_scaled_for_ga = True  # `compute_loss` divides by the tokens of the whole step
-    args: VLMPPOConfig
 
     def __init__(
         self,
@@ -96,8 +95,7 @@ class VLMPPOTrainer(PersistentTrainer):
         self.collector = Collector(actor_critic, self.schedule, self.scorer, args, self._total)
         self.kl_coef = args.kl_coef
         self.episodes: Episodes | None = None
-        self.experience: Experience
-        self.rollout_metrics: dict[str, float] = {}
+        self.rollout_metrics = {}
         self.update_series: dict[str, list[float]] = defaultdict(list)
 
     def _checked(self, dataset: Dataset | None, role: str) -> Photos:
@@ -173,7 +171,7 @@ class VLMPPOTrainer(PersistentTrainer):
         if self.optimizer is None:
             adapter = self.policy.adapter_parameters()
             soft_prompt = [adapter.pop("soft_prompt.weight")] if self.policy.soft_prompt else []
-            groups = [
+            groups: list[dict[str, Any]] = [
                 {"params": list(adapter.values()), "lr": self.args.learning_rate},
                 {"params": soft_prompt, "lr": self.args.soft_prompt_learning_rate},
                 {"params": list(self.model.critic.parameters()), "lr": self.args.critic_learning_rate},
@@ -239,7 +237,7 @@ class VLMPPOTrainer(PersistentTrainer):
             sets = {name: self._checked(dataset, "eval_dataset") for name, dataset in named.items()}
         if not sets:
             raise InputError("There is nothing to evaluate: give an eval_dataset.")
-        metrics = {}
+        metrics: dict[str, float] = {}
         for name, photos in sets.items():
             values = greedy_metrics(self.policy, photos, self.scorer, self.vocabulary, self.args, self.state)
             metrics |= {"_".join(filter(None, [metric_key_prefix, name, key])): value for key, value in values.items()}
@@ -253,9 +251,7 @@ def _actor_critic(model: Any, processor: Any, peft_config: PeftConfigs | None, a
     if is_named:
         if processor is not None:
             raise InputError("processing_class goes with a loaded model. A model given by name brings its own.")
-        kwargs: Any = args.model_init_kwargs or {}
-        dtype = {"dtype": torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32}
-        policy = load_policy(model, args.image_splitting, args.device, **(dtype | kwargs))
+        policy = load_policy(model, args.image_splitting, args.device, **args.model_kwargs)
     elif isinstance(model, Policy):
         policy = model
     elif isinstance(model, PreTrainedModel):

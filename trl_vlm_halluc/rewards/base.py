@@ -28,19 +28,15 @@ class Reward:
 
     columns: tuple[str, ...] = ()  # checked before training starts
 
-    @property
-    def __name__(self) -> str:
-        return type(self).__name__
-
     def __call__(self, completions: Completions, **kwargs: Any) -> list[float]:
         return self.score(self.captions(completions, kwargs), **kwargs)
 
     def captions(self, completions: Completions, columns: dict[str, Any]) -> list[str]:
         for name in self.columns:
             if columns.get(name) is None:
-                raise InputError(f"{self.__name__} needs the data set to have a column '{name}'.")
+                raise InputError(f"{type(self).__name__} needs the data set to have a column '{name}'.")
             if any(row is None or isinstance(row, str) for row in columns[name]):
-                raise InputError(f"{self.__name__} needs a list of strings in every row of '{name}'.")
+                raise InputError(f"{type(self).__name__} needs a list of strings in every row of '{name}'.")
         return [text_of(completion) for completion in completions]
 
     def score(self, captions: list[str], **columns: Any) -> list[float]:

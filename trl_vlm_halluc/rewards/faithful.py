@@ -11,6 +11,7 @@ from trl_vlm_halluc.rewards.base import Completions, Credit, Reward
 from trl_vlm_halluc.rewards.prose import degeneracy
 
 _WORD = re.compile(r"\w+(?:['’]\w+)*")
+_FINISHED = re.compile(r"[^\W\d]\W*[.!?]\W*$")  # a list's "3." is no sentence
 
 
 @dataclass
@@ -25,8 +26,10 @@ class FaithfulCaptionReward(Reward):
         uncertain_penalty: For the first mention of a class in `uncertain_objects`, which F1 leaves out.
         repetition_penalty: For each word that completes a 4-gram already used.
         vague_penalty: For each noun such as "vehicle" or "item", with which a policy can dodge the vocabulary.
-        min_words: The length, repeats aside, from which a caption is long enough.
-        short_penalty: For no words at all, falling evenly to 0 at `min_words`.
+        full_words: The length, repeats aside, from which a caption is long enough.
+        short_penalty: For no words at all, falling evenly to 0 at `full_words`.
+        ending_bonus: For stopping at the end of a sentence. It outweighs `short_penalty` from four fifths of
+            `full_words`, so that is where the policy learns to stop.
         prose_penalty: For a list of nouns or gibberish. The test is for English: set 0 for another language.
     """
 
@@ -37,8 +40,9 @@ class FaithfulCaptionReward(Reward):
     uncertain_penalty: float = 0.0
     repetition_penalty: float = 0.05
     vague_penalty: float = 0.05
-    min_words: int = 80
-    short_penalty: float = 1.0
+    full_words: int = 95
+    short_penalty: float = 1.5
+    ending_bonus: float = 0.3
     prose_penalty: float = 3.0
 
     columns = ("objects",)
@@ -107,5 +111,8 @@ class FaithfulCaptionReward(Reward):
             used.add(gram)
             if words[index] in self._vague_nouns:
                 yield Credit(*match.span(), -self.vague_penalty)
-        if fresh < self.min_words:
-            yield Credit(len(caption), len(caption), -self.short_penalty * (1 - fresh / self.min_words))
+        stop = self.ending_bonus * bool(_FINISHED.search(caption))
+        if fresh < self.full_words:
+            stop -= self.short_penalty * (1 - fresh / self.full_words)
+        if stop:
+            yield Credit(len(caption), len(caption), stop)

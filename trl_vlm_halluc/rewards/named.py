@@ -4,7 +4,7 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.rewards.faithful import FaithfulCaptionReward
@@ -31,7 +31,7 @@ def load_rewards(
 
 
 def _load(name: str, settings: dict[str, Any], vocabulary: Any) -> Callable[..., Any]:
-    reward = REWARDS.get(name) or _imported(name)
+    reward: Any = REWARDS.get(name) or _imported(name)
     if not inspect.isclass(reward):
         if settings:
             raise InputError(f"The reward {name} is a function, and takes no reward_kwargs.")
@@ -43,7 +43,7 @@ def _load(name: str, settings: dict[str, Any], vocabulary: Any) -> Callable[...,
         signature.bind(**settings)
     except TypeError as error:
         raise InputError(f"The reward {name} {error}. It takes {listed(signature.parameters, 20)}.") from error
-    return reward(**settings)
+    return cast(Callable[..., Any], reward(**settings))
 
 
 def _imported(name: str) -> Any:

@@ -7,14 +7,13 @@ import re
 from collections.abc import Sequence
 
 from trl_vlm_halluc.objects import Mention
+from trl_vlm_halluc.objects.english import word_set
 
-_DETERMINERS = frozenset(
-    "a an the some several many few another each every both its his her their one two three four five six".split()
-)
-_CONNECTIVES = frozenset(
+_DETERMINERS = word_set("a an the some several many few another each every both its his her their one two three four")
+_CONNECTIVES = word_set(
     """of in on at to with by for from into onto over under near beside behind between through across along around
     against above below inside outside next up down off as and or but while that which who there it they he she this
-    these those is are was were be been has have can may not no""".split()
+    these those is are was were be been has have can may not no"""
 )
 _FUNCTION_WORDS = _DETERMINERS | _CONNECTIVES
 
