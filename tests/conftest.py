@@ -28,3 +28,14 @@ def tiny_model_dir(tmp_path_factory):
     import tiny
 
     return tiny.save(tiny.smolvlm, tmp_path_factory.mktemp("tiny_smolvlm"))
+
+
+FAMILIES = "smolvlm llava llava_next qwen2_vl qwen2_5_vl qwen3_vl instructblip_vicuna instructblip_t5"
+
+
+@pytest.fixture(scope="session", params=FAMILIES.split())
+def family_dir(request, tmp_path_factory):
+    """A small model of each family in turn."""
+    import tiny
+
+    return tiny.save(tiny.FAMILIES[request.param], tmp_path_factory.mktemp(request.param))

@@ -27,8 +27,14 @@ class Stock:
     def __init__(self, folder, **processor_kwargs):
         self.model = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32).eval()
         self.processor = AutoProcessor.from_pretrained(folder, **processor_kwargs)
+        self.is_seq2seq = self.model.config.text_config.is_encoder_decoder
 
     def inputs(self, image, text):
+        if self.model.config.model_type == "instructblip":  # the snippet in docs/models.md
+            soft_prompt = getattr(self.model.config, "soft_prompt", "")
+            inputs = self.processor(images=image, text=soft_prompt + text, return_tensors="pt")
+            plain = self.processor(text=text, return_tensors="pt")
+            return inputs | {name: plain[name] for name in ("qformer_input_ids", "qformer_attention_mask")}
         chat = [{"role": "user", "content": [{"type": "image", "image": image}, {"type": "text", "text": text}]}]
         return self.processor.apply_chat_template(
             chat, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
@@ -37,11 +43,15 @@ class Stock:
     def logits(self, image, text, response):
         """[len(response), vocabulary]: the logits that predict each token of the response."""
         inputs = self.inputs(image, text)
-        inputs["input_ids"] = torch.cat([inputs["input_ids"], torch.tensor([response])], 1)
-        inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
+        if self.is_seq2seq:
+            return self.model(**inputs, labels=torch.tensor([response])).logits[0]
+        more = {"input_ids": response, "attention_mask": [1] * len(response), "mm_token_type_ids": [0] * len(response)}
+        for name in more.keys() & inputs.keys():
+            inputs[name] = torch.cat([inputs[name], torch.tensor([more[name]])], 1)
         return self.model(**inputs).logits[0, -len(response) - 1 : -1]
 
     def greedy(self, image, text, max_new_tokens, **kwargs):
         inputs = self.inputs(image, text)
+        kwargs.setdefault("eos_token_id", self.model.generation_config.eos_token_id)
         output = self.model.generate(**inputs, max_new_tokens=max_new_tokens, do_sample=False, **kwargs)
-        return output[0, inputs["input_ids"].shape[1] :].tolist()
+        return output[0, 1 if self.is_seq2seq else inputs["input_ids"].shape[1] :].tolist()

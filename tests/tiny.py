@@ -1,11 +1,13 @@
 """Real architectures and processors, built small with random weights. Nothing is downloaded."""
 
+from functools import partial
+
 import numpy as np
 import torch
 import transformers
 from datasets import Dataset
 from PIL import Image
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 TEXT = """Please describe this image in detail. A dog and a cat sit on the bench near a red bus.
 The man holds a pizza, and the woman rides a horse. Is there a car in the image? Yes No User: Assistant:"""
@@ -57,12 +59,99 @@ def smolvlm():
     processor = transformers.Idefics3Processor(images, words, image_seq_len=4, chat_template=CHAT_TEMPLATE)
     config = transformers.Idefics3Config(
         vision_config=VISION_MODEL,
-        text_config={"model_type": "llama", "vocab_size": len(words), "pad_token_id": 0, **TEXT_MODEL},
+        text_config=llama(words),
         image_token_id=processor.image_token_id,
         pad_token_id=0,
         scale_factor=2,
     )
     return transformers.Idefics3ForConditionalGeneration(config), processor
+
+
+def llama(words, **kwargs):
+    return {"model_type": "llama", "vocab_size": len(words), "pad_token_id": 0, **TEXT_MODEL, **kwargs}
+
+
+def llava(next_generation=False):
+    words = tokenizer(["<image>"])
+    size = {"size": {"shortest_edge": 32}, "crop_size": {"height": 32, "width": 32}}
+    name, images, grid = "Llava", transformers.CLIPImageProcessor, {}
+    if next_generation:
+        name, images = "LlavaNext", transformers.LlavaNextImageProcessor
+        grid = {"image_grid_pinpoints": [[32, 64], [64, 32], [64, 64]]}
+    processor = getattr(transformers, f"{name}Processor")(
+        images(**size, **grid), words, 8, "default", CHAT_TEMPLATE, num_additional_image_tokens=1
+    )
+    config = getattr(transformers, f"{name}Config")(
+        vision_config={"model_type": "clip_vision_model", **VISION_MODEL},
+        # As in the real checkpoints, the embedding has more rows than the tokenizer has tokens.
+        text_config=llama(words, vocab_size=len(words) + 4, model_type="mistral" if next_generation else "llama"),
+        image_token_index=processor.image_token_id,
+        **grid,
+    )
+    return getattr(transformers, f"{name}ForConditionalGeneration")(config), processor
+
+
+def qwen(name):
+    special = {"image": "<|image_pad|>", "video": "<|video_pad|>"}
+    special |= {"vision_start": "<|vision_start|>", "vision_end": "<|vision_end|>"}
+    words = tokenizer(special.values())
+    images = transformers.Qwen2VLImageProcessor(patch_size=8, size={"shortest_edge": 256, "longest_edge": 4096})
+    videos = transformers.Qwen3VLVideoProcessor() if name == "Qwen3VL" else transformers.Qwen2VLVideoProcessor()
+    template = CHAT_TEMPLATE.replace("<image>", "<|vision_start|><|image_pad|><|vision_end|>")
+    processor = getattr(transformers, f"{name}Processor")(images, words, videos, chat_template=template)
+    vision = {"depth": 2, "num_heads": 2, "patch_size": 8, "initializer_range": 0.2}
+    later = {"hidden_size": 16, "intermediate_size": 32, "out_hidden_size": 32}
+    vision |= {
+        "Qwen2VL": {"embed_dim": 16, "hidden_size": 32},
+        "Qwen2_5_VL": {**later, "window_size": 32, "fullatt_block_indexes": [1]},
+        "Qwen3VL": {**later, "num_position_embeddings": 16, "deepstack_visual_indexes": [0]},
+    }[name]
+    rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 1, 1]}
+    text = {"vocab_size": len(words) + 64, "rope_parameters": rope, "bos_token_id": 1, "eos_token_id": 2, **TEXT_MODEL}
+    config = getattr(transformers, f"{name}Config")(
+        vision_config=vision,
+        text_config=text | ({"head_dim": 8} if name == "Qwen3VL" else {}),
+        tie_word_embeddings=name == "Qwen2_5_VL",
+        **{f"{role}_token_id": words.convert_tokens_to_ids(token) for role, token in special.items()},
+    )
+    return getattr(transformers, f"{name}ForConditionalGeneration")(config), processor
+
+
+def instructblip(t5=False):
+    words, qformer_words = tokenizer(padding_side="right"), tokenizer()
+    for each, form in ((words, "$A </s>" if t5 else "<s> $A"), (qformer_words, "<s> $A </s>")):
+        each.backend_tokenizer.post_processor = processors.TemplateProcessing(form, None, [("<s>", 1), ("</s>", 2)])
+    images = transformers.BlipImageProcessor(size={"height": 32, "width": 32})
+    processor = transformers.InstructBlipProcessor(images, words, qformer_words, num_query_tokens=4)
+    text = llama(words, pad_token_id=None, eos_token_id=1)  # Vicuna's config and tokenizer disagree
+    if t5:
+        text = {"model_type": "t5", "vocab_size": len(words), "d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2}
+        text |= {"num_heads": 4, "feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+        text |= {"decoder_start_token_id": 0, "eos_token_id": 2}
+    config = transformers.InstructBlipConfig(
+        vision_config=VISION_MODEL,
+        qformer_config={**TEXT_MODEL, "vocab_size": len(words), "cross_attention_frequency": 1},
+        text_config=text,
+        num_query_tokens=4,
+        image_token_index=words.convert_tokens_to_ids("<image>"),
+        initializer_range=0.2,
+    )
+    model = transformers.InstructBlipForConditionalGeneration(config)
+    if t5:  # Flan-T5's output layer is its own
+        model.language_model.lm_head.weight = torch.nn.Parameter(0.2 * torch.randn(len(words), 32))
+    return model, processor
+
+
+FAMILIES = {
+    "smolvlm": smolvlm,
+    "llava": llava,
+    "llava_next": partial(llava, next_generation=True),
+    "qwen2_vl": partial(qwen, "Qwen2VL"),
+    "qwen2_5_vl": partial(qwen, "Qwen2_5_VL"),
+    "qwen3_vl": partial(qwen, "Qwen3VL"),
+    "instructblip_vicuna": instructblip,
+    "instructblip_t5": partial(instructblip, t5=True),
+}
 
 
 def save(build, folder):

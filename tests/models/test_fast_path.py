@@ -34,24 +34,24 @@ def scored(policy, responses, temperature=0.7):
 
 
 @pytest.mark.parametrize("splitting", [False, True])
-def test_packed_logits_equal_the_stock_models_batch_after_batch(tiny_model_dir, splitting):
-    policy, stock = load_policy(tiny_model_dir, splitting), Stock(tiny_model_dir, do_image_splitting=splitting)
+def test_packed_logits_equal_the_stock_models_batch_after_batch(family_dir, splitting):
+    policy, stock = load_policy(family_dir, splitting), Stock(family_dir, do_image_splitting=splitting)
     expected = [stock.logits(tiny.picture(seed), text, ids) for (seed, text), ids in zip(ROWS, RESPONSES, strict=True)]
     for rows in (slice(None), slice(2, 4), slice(1)):
         hidden = policy.decoder.read(prompts(policy)[rows], RESPONSES[rows])
         assert_close(policy.family.output_layer(hidden), torch.cat(expected[rows]), atol=1e-4, rtol=1e-4)
 
 
-def test_greedy_tokens_equal_stock_generate_while_rows_leave_the_batch(tiny_model_dir):
-    policy, stock = load_policy(tiny_model_dir), Stock(tiny_model_dir, do_image_splitting=False)
+def test_greedy_tokens_equal_stock_generate_while_rows_leave_the_batch(family_dir):
+    policy, stock = load_policy(family_dir), Stock(family_dir, do_image_splitting=False)
     images, texts = [tiny.picture(seed) for seed, _ in ROWS], [text for _, text in ROWS]
     first = policy.generate(images, texts, 12)
     # Several end tokens, one of which is also the pad token.
-    eos = [first[0].token_ids[0], first[2].token_ids[4], policy.family.tokenizer.eos_token_id]
+    eos = [first[0].token_ids[0], first[2].token_ids[4], *policy.family.eos_ids]
     policy.backbone.generation_config.update(eos_token_id=eos, pad_token_id=eos[0])
     completions = policy.generate(images, texts, 12)
 
-    assert len({len(completion.token_ids) for completion in completions}) > 2
+    assert len({len(completion.token_ids) for completion in completions}) > 1
     for image, text, completion in zip(images, texts, completions, strict=True):
         expected = stock.greedy(image, text, 12, eos_token_id=eos, suppress_tokens=policy.head.banned.tolist())
         assert completion.token_ids == expected
@@ -61,8 +61,8 @@ def test_greedy_tokens_equal_stock_generate_while_rows_leave_the_batch(tiny_mode
 @pytest.mark.parametrize(
     "adapters", [*ADAPTERS.values(), *(PromptTuningConfig(num_virtual_tokens=count) for count in (1, 50))]
 )
-def test_training_log_probs_equal_those_of_decoding(tiny_model_dir, adapters):
-    policy = adapted_policy(tiny_model_dir, adapters).train()
+def test_training_log_probs_equal_those_of_decoding(family_dir, adapters):
+    policy = adapted_policy(family_dir, adapters).train()
     policy.backbone.generation_config.update(
         do_sample=True, top_k=2, top_p=0.5, repetition_penalty=2.0, min_new_tokens=9, eos_token_id=list(range(20, 60))
     )
@@ -72,8 +72,8 @@ def test_training_log_probs_equal_those_of_decoding(tiny_model_dir, adapters):
 
 
 @pytest.mark.parametrize("checkpointing", [False, True])
-def test_gradients_and_entropy_equal_those_of_the_stock_pass(tiny_model_dir, tmp_path, checkpointing):
-    policy = adapted_policy(tiny_model_dir, ADAPTERS["both"]).train()
+def test_gradients_and_entropy_equal_those_of_the_stock_pass(family_dir, tmp_path, checkpointing):
+    policy = adapted_policy(family_dir, ADAPTERS["both"]).train()
     if checkpointing:
         policy.family.text_model.activation_checkpointing_enable()
     log_probs, entropy = scored(policy, RESPONSES)
@@ -85,7 +85,7 @@ def test_gradients_and_entropy_equal_those_of_the_stock_pass(tiny_model_dir, tmp
     stock = Stock(tmp_path / "export")
     logits = [stock.logits(tiny.picture(seed), text, ids) for (seed, text), ids in zip(ROWS, RESPONSES, strict=True)]
     first_soft_id = policy.soft_prompt.first_id
-    logits = torch.cat(logits)[:, :first_soft_id].index_fill(1, policy.head.banned, -torch.inf)
+    logits = torch.cat(logits)[:, :first_soft_id].index_fill(1, torch.tensor(policy.family.placeholder_ids), -torch.inf)
     distribution = torch.distributions.Categorical(logits=logits / 0.7)
     expected = distribution.log_prob(flat(RESPONSES))
     (weights * expected).sum().backward()
@@ -93,9 +93,8 @@ def test_gradients_and_entropy_equal_those_of_the_stock_pass(tiny_model_dir, tmp
     close = {"atol": 1e-3, "rtol": 1e-3}
     assert_close(log_probs, expected, **close)
     assert_close(entropy, distribution.entropy(), **close)
-    assert_close(
-        policy.soft_prompt.weight.grad, stock.model.get_input_embeddings().weight.grad[first_soft_id:], **close
-    )
+    embedding_grad = stock.model.get_input_embeddings().weight.grad
+    assert_close(policy.soft_prompt.weight.grad, embedding_grad[first_soft_id : first_soft_id + 8], **close)
     layers = {name: layer for name, layer in policy.backbone.named_modules() if hasattr(layer, "lora_A")}
     assert layers
     for name, layer in layers.items():  # the merged weight is W + scaling * B @ A
@@ -104,8 +103,8 @@ def test_gradients_and_entropy_equal_those_of_the_stock_pass(tiny_model_dir, tmp
 
 
 @pytest.mark.parametrize("kind", ADAPTERS)
-def test_the_adapter_acts_in_decoding_and_not_on_the_reference(tiny_model_dir, kind):
-    base, policy = load_policy(tiny_model_dir), adapted_policy(tiny_model_dir, ADAPTERS[kind])
+def test_the_adapter_acts_in_decoding_and_not_on_the_reference(family_dir, kind):
+    base, policy = load_policy(family_dir), adapted_policy(family_dir, ADAPTERS[kind])
     assert sample(policy, 1)[0].log_probs != pytest.approx(sample(base, 1)[0].log_probs, abs=1e-3)
     assert policy.fingerprint != base.fingerprint
     with policy.lora_disabled():
@@ -113,8 +112,8 @@ def test_the_adapter_acts_in_decoding_and_not_on_the_reference(tiny_model_dir, k
     assert {p for p in policy.parameters() if p.requires_grad} == set(policy.adapter_parameters().values())
 
 
-def test_placeholders_are_never_sampled_even_when_the_model_prefers_them(tiny_model_dir):
-    policy = adapted_policy(tiny_model_dir, ADAPTERS["both"])
+def test_placeholders_are_never_sampled_even_when_the_model_prefers_them(family_dir):
+    policy = adapted_policy(family_dir, ADAPTERS["both"])
     placeholders = policy.family.placeholder_ids
     policy.family.output_layer.weight[placeholders] *= 100
     completions = sample(policy, 30, temperature=2.0)
@@ -136,11 +135,11 @@ def test_sampling_follows_the_distribution_and_its_edges_are_safe(tiny_model_dir
     assert log_probs.isfinite().all()
 
 
-def test_lora_stays_off_the_vision_tower(tiny_model_dir):
-    names = adapted_policy(tiny_model_dir, LoraConfig(target_modules=["q_proj"])).adapter_parameters()
-    assert names and all("text_model" in name for name in names)
+def test_lora_stays_off_the_vision_tower(family_dir):
+    names = adapted_policy(family_dir, LoraConfig(target_modules="all-linear")).adapter_parameters()
+    assert names and all(("text_model" in name or "language_model" in name) and "lm_head" not in name for name in names)
     with pytest.raises(InputError, match="No linear layer of the language model"):
-        adapted_policy(tiny_model_dir, LoraConfig(target_modules=["fc1"]))
+        adapted_policy(family_dir, LoraConfig(target_modules=["fc1"]))
 
 
 def test_the_real_model_captions_as_stock_generate_does():

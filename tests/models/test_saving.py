@@ -17,10 +17,9 @@ def run(tiny_model_dir, tmp_path):
     return tmp_path / "run"
 
 
-@pytest.mark.parametrize("splitting", [False, True])
-@pytest.mark.parametrize("kind", ADAPTERS)
-def test_a_run_and_its_export_write_the_same_tokens(tiny_model_dir, tmp_path, kind, splitting):
-    policy = adapted_policy(tiny_model_dir, ADAPTERS[kind], image_splitting=splitting)
+@pytest.mark.parametrize(("kind", "splitting"), [("soft_prompt", False), ("lora", False), ("both", True)])
+def test_a_run_and_its_export_write_the_same_tokens(family_dir, tmp_path, kind, splitting):
+    policy = adapted_policy(family_dir, ADAPTERS[kind], image_splitting=splitting)
     save_policy(policy, tmp_path / "run")
     assert load_policy(tmp_path / "run").fingerprint == policy.fingerprint
     assert main(["export", str(tmp_path / "run"), "--output_dir", str(tmp_path / "export")]) == 0

@@ -19,10 +19,10 @@ objective/scores policy/approxkl_avg policy/clipfrac_avg policy/entropy_avg loss
 val/clipfrac_avg val/ratio val/ratio_var val/num_eos_tokens"""
 
 
-@pytest.mark.parametrize("kind", ADAPTERS)
-def test_a_planted_reward_is_learnt(tiny_model_dir, tmp_path, kind):
+@pytest.mark.parametrize("kind", ["soft_prompt", "lora"])
+def test_a_planted_reward_is_learnt(family_dir, tmp_path, kind):
     trainer = make_trainer(
-        tiny_model_dir,
+        family_dir,
         tmp_path,
         trainer_kwargs={"peft_config": ADAPTERS[kind]},
         max_steps=120,
@@ -41,6 +41,15 @@ def test_a_planted_reward_is_learnt(tiny_model_dir, tmp_path, kind):
     assert fmean(scores[-5:]) > fmean(scores[:3]) + 0.15
     assert trainer.model.critic.weight.abs().sum() > 0
     assert all(torch.equal(trainer.model.get_parameter(name), before) for name, before in frozen.items())
+
+
+def test_each_family_trains_and_evaluates_with_the_default_adapter(family_dir, tmp_path):
+    trainer = make_trainer(family_dir, tmp_path, None, max_steps=2)
+    before = trained_tensors(trainer)
+    trainer.train()
+    assert all(not torch.equal(after, before[name]) for name, after in trained_tensors(trainer).items())
+    assert trainer.evaluate(tiny.dataset(3))["eval_completions/mean_length"] > 0
+    assert load_policy(tmp_path).fingerprint == trainer.policy.fingerprint
 
 
 def test_every_rollout_logs_one_row_and_the_run_loads(tiny_model_dir, tmp_path):
@@ -74,8 +83,8 @@ def test_the_length_of_a_run_rounds_up_to_whole_rollouts(photos, settings, episo
 
 
 @pytest.mark.parametrize("checkpointing", [False, True])
-def test_the_first_minibatch_has_ratio_one_whatever_the_generation_config(tiny_model_dir, tmp_path, checkpointing):
-    model = AutoModelForImageTextToText.from_pretrained(tiny_model_dir)
+def test_the_first_minibatch_has_ratio_one_whatever_the_generation_config(family_dir, tmp_path, checkpointing):
+    model = AutoModelForImageTextToText.from_pretrained(family_dir)
     model.generation_config.update(do_sample=True, top_k=3, top_p=0.3, repetition_penalty=3.0, min_new_tokens=8)
     trainer = make_trainer(
         model,
@@ -266,3 +275,21 @@ def test_a_broken_reward_is_named_before_any_update(tiny_model_dir, tmp_path, va
     with pytest.raises(InputError, match=message):
         trainer.train()
     assert trainer.state.global_step == 0
+
+
+def test_a_four_bit_backbone_trains_under_lora_and_loads_again(family_dir, tmp_path):
+    trainer = make_trainer(family_dir, tmp_path, load_in_4bit=True, num_mini_batches=1, max_steps=2)
+    quantised = [name for name, layer in trainer.policy.named_modules() if type(layer).__name__ == "Linear4bit"]
+    assert quantised and all("text_model" in name or "language_model" in name for name in quantised)
+    trainer.train()
+    assert [row["val/ratio"] for row in rollout_rows(trainer)] == pytest.approx([1, 1], abs=1e-2)
+    assert rollout_rows(trainer)[1]["objective/kl"] != pytest.approx(0, abs=1e-5)
+    assert load_policy(tmp_path).fingerprint == trainer.policy.fingerprint
+
+
+def test_bf16_keeps_the_adapter_in_full_precision(family_dir, tmp_path):
+    trainer = make_trainer(family_dir, tmp_path, bf16=True, num_mini_batches=1, max_steps=2, num_virtual_tokens=2)
+    trainer.train()
+    assert trainer.policy.family.output_layer.weight.dtype == torch.bfloat16
+    assert {tensor.dtype for tensor in trained_tensors(trainer).values()} == {torch.float32}
+    assert [row["val/ratio"] for row in rollout_rows(trainer)] == pytest.approx([1, 1], abs=2e-2)

@@ -52,7 +52,7 @@ class SoftPrompt(nn.Module):
             ids = torch.tensor(list(islice(cycle(text_ids), length)))
         else:
             ids = torch.randint(family.tokenizer.vocab_size, (length,))
-        return cls(family.tokenizer, family.model.get_input_embeddings()(ids.to(family.model.device)))
+        return cls(family.tokenizer, family.text_model.get_input_embeddings()(ids.to(family.model.device)))
 
     def forward(self, ids: Tensor, embedding: nn.Module) -> Tensor:
         is_soft = ids >= self.first_id
@@ -71,7 +71,9 @@ def add_lora(family: Family, config: LoraConfig) -> None:
     config = copy.deepcopy(config)
     config.lora_dropout = 0.0  # with dropout, scoring would disagree with sampling
     config.target_modules = config.target_modules or {"q_proj", "v_proj"}
-    inside = {module for module in family.text_model.modules() if isinstance(module, nn.Linear)}
+    if not isinstance(config.target_modules, str):
+        config.target_modules = {family.layer_names.get(name, name) for name in config.target_modules}
+    inside = {module for module in family.text_model.modules() if isinstance(module, nn.Linear)} - {family.output_layer}
     excluded = [name for name, module in family.model.named_modules() if name and module not in inside]
     if isinstance(config.exclude_modules, str):
         config.exclude_modules = "|".join([config.exclude_modules, *map(re.escape, excluded)])

@@ -1,6 +1,7 @@
 """Run a causal text decoder over whole responses, or a token at a time."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,27 +22,24 @@ class CausalDecoder:
         """The state before each response token, row after row: [total response tokens, H]."""
         return self.run_packed(pack(prompts, [response[:-1] for response in responses], self.family.model.device))
 
-    def start(self, prompts: Sequence[Prompt], max_new_tokens: int) -> "Decoding":
-        return Decoding(self, prompts, max_new_tokens)
+    def start(self, prompts: Sequence[Prompt], max_new_tokens: int) -> "CausalDecoding":
+        return CausalDecoding(self, prompts, max_new_tokens)
 
     def run_packed(self, packed: Packed) -> Tensor:
-        embeds = self.embed(packed.ids)
-        is_image = packed.ids == self.family.image_token_id
-        image_embeds = torch.cat([photo.image_embeds for photo in packed.photos]).to(embeds)
-        embeds = embeds.masked_scatter(is_image[:, None], image_embeds)
-        return self.run(embeds[None], packed.positions[..., None, :], packed.plan)[0, packed.outputs]
+        ids = packed.ids[None]
+        image_embeds = torch.cat([photo.image_embeds for photo in packed.photos]).to(ids.device)
+        inputs = self.family.with_images(self.embed(ids), ids == self.family.image_token_id, image_embeds)
+        return self.run(packed.positions[..., None, :], packed.plan, **inputs)[0, packed.outputs]
 
-    def run(self, embeds: Tensor, positions: Tensor, plan: attention.Plan) -> Tensor:
+    def run(self, positions: Tensor, plan: attention.Plan, **inputs: Any) -> Tensor:
         # The plan has the real masks. Given any 4D mask, transformers builds none of its own.
-        no_mask = embeds.new_empty(0, 0, 0, 0)
+        no_mask = positions.new_empty(0, 0, 0, 0)
         return self.family.text_model(
-            inputs_embeds=embeds, position_ids=positions, attention_mask=no_mask, use_cache=False, plan=plan
+            **inputs, position_ids=positions, attention_mask=no_mask, use_cache=False, plan=plan
         ).last_hidden_state
 
 
-class Decoding:
-    """A batch part-way through generation. `hidden` [B, H] predicts each row's next token."""
-
+class CausalDecoding:
     def __init__(self, decoder: CausalDecoder, prompts: Sequence[Prompt], max_new_tokens: int) -> None:
         device = decoder.family.model.device
         packed = pack(prompts, [[]] * len(prompts), device)
@@ -52,7 +50,9 @@ class Decoding:
 
     def feed(self, tokens: Tensor) -> None:
         self.cache.advance()
-        self.hidden = self.decoder.run(self.decoder.embed(tokens)[:, None], self.positions, self.cache)[:, 0]
+        self.hidden = self.decoder.run(self.positions, self.cache, inputs_embeds=self.decoder.embed(tokens[:, None]))[
+            :, 0
+        ]
         self.positions = self.positions + 1
 
     def keep(self, rows: Tensor) -> None:

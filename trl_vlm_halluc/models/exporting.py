@@ -54,7 +54,7 @@ def export(run: StrPath, output_dir: StrPath, dtype: str = "float32") -> None:
     folder = Path(output_dir)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty. Export to a new folder.")
-    policy = load_policy(run, device="cpu")
+    policy = load_policy(run, device="cpu", load_in_4bit=False)
     if not policy.has_adapter:
         raise InputError(f"{run} has no adapter to export. Give the folder or the Hub id of a finished run.")
 
@@ -66,7 +66,8 @@ def export(run: StrPath, output_dir: StrPath, dtype: str = "float32") -> None:
     _never_generate(policy, banned)
     family = policy.family
     policy.backbone.generation_config = GenerationConfig(
-        bos_token_id=policy.backbone.generation_config.bos_token_id,
+        bos_token_id=family.generation_configs[-1].bos_token_id,
+        decoder_start_token_id=family.generation_configs[-1].decoder_start_token_id,
         pad_token_id=family.tokenizer.pad_token_id,
         eos_token_id=family.eos_ids,
         max_new_tokens=MAX_CAPTION_TOKENS,
@@ -100,9 +101,10 @@ def _add_soft_prompt(policy: Policy, soft_prompt: SoftPrompt) -> range:
     if ids.stop > policy.family.output_layer.out_features:
         policy.backbone.resize_token_embeddings(ids.stop, mean_resizing=False)
     policy.backbone.get_input_embeddings().weight[ids.start : ids.stop] = soft_prompt.weight
-    policy.processor.chat_template = (
-        _INSERT_SOFT_PROMPT.replace("TOKENS", soft_prompt.text) + policy.processor.chat_template
-    )
+    if template := getattr(policy.processor, "chat_template", None):
+        policy.processor.chat_template = _INSERT_SOFT_PROMPT.replace("TOKENS", soft_prompt.text) + template
+    else:  # whoever calls the model puts this before the instruction
+        policy.backbone.config.soft_prompt = soft_prompt.text
     return ids
 
 
@@ -110,7 +112,7 @@ def _untie(policy: Policy) -> None:
     """Let the output layer differ from the input embedding."""
     layer = policy.family.output_layer
     layer.weight = nn.Parameter(layer.weight.clone(), requires_grad=False)
-    for config in (policy.backbone.config, policy.backbone.config.get_text_config()):
+    for config in (policy.backbone.config, policy.backbone.config.text_config):
         config.tie_word_embeddings = False
 
 

@@ -2,12 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from trl_vlm_halluc.models.decoder import Decoding
 from trl_vlm_halluc.models.head import TokenHead
+
+
+class Decoding(Protocol):
+    """A batch part-way through generation."""
+
+    hidden: Tensor  # [B, H], which predicts each row's next token
+
+    def feed(self, tokens: Tensor) -> None:
+        """Append one token to each row."""
+
+    def keep(self, rows: Tensor) -> None:
+        """Reduce the batch to these rows, in this order."""
 
 
 @dataclass(frozen=True)

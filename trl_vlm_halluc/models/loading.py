@@ -12,11 +12,11 @@ from peft import LoraConfig, PromptTuningConfig
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, BitsAndBytesConfig
 
-from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.errors import InputError, import_extra, listed
 from trl_vlm_halluc.models import saved
-from trl_vlm_halluc.models.families import family_for
+from trl_vlm_halluc.models.families import Family, family_for
 from trl_vlm_halluc.models.policy import Policy
 from trl_vlm_halluc.storage import StrPath, atomic_path, write_text
 
@@ -25,12 +25,15 @@ def load_policy(
     model_name_or_path: StrPath,
     image_splitting: bool | None = None,
     device: torch.device | str | None = None,
+    load_in_4bit: bool | None = None,
+    base_model: StrPath | None = None,
     **model_kwargs: Any,
 ) -> Policy:
     """Load a base model, a run, a checkpoint or a shipped adapter, from a folder or by Hub id.
 
-    `image_splitting` defaults to what the run was trained with, and to off for a base model. The weights are fp32 on
-    a CPU and the checkpoint's own type on an accelerator. `model_kwargs` go to `from_pretrained`.
+    `image_splitting` and `load_in_4bit` default to what the run was trained with, and to off for a base model. The
+    weights are otherwise fp32 on a CPU and the checkpoint's own type on an accelerator. `base_model` says where a run's
+    base model is, if it has moved. `model_kwargs` go to `from_pretrained`.
     """
     source = os.fspath(model_name_or_path)
     config = saved.read_policy_config(source)
@@ -41,7 +44,11 @@ def load_policy(
     if config and config["base_model_revision"]:
         model_kwargs.setdefault("revision", config["base_model_revision"])
 
-    base = check_model(source, **model_kwargs)
+    base, family = check_model(base_model or source, **model_kwargs)
+    if load_in_4bit is None:
+        load_in_4bit = bool(config and config.get("load_in_4bit"))
+    if load_in_4bit:
+        model_kwargs |= {"quantization_config": _four_bits(family, model_kwargs["dtype"]), "device_map": device}
     backbone = AutoModelForImageTextToText.from_pretrained(base, **model_kwargs)
     processor = AutoProcessor.from_pretrained(base, **_hub_kwargs(model_kwargs))
     policy = Policy(backbone.to(device), processor, image_splitting)
@@ -56,8 +63,8 @@ def load_policy(
     return policy
 
 
-def check_model(model_name_or_path: StrPath, **model_kwargs: Any) -> str:
-    """Refuse a model that cannot be used, before its weights are downloaded. Returns the name of its base model."""
+def check_model(model_name_or_path: StrPath, **model_kwargs: Any) -> tuple[str, type[Family]]:
+    """Refuse a model that cannot be used, before its weights are downloaded. Returns its base model and family."""
     config = saved.read_policy_config(model_name_or_path)
     name = config["base_model"] if config else os.fspath(model_name_or_path)
     if saved.find_file(name, "adapter_config.json"):
@@ -67,9 +74,19 @@ def check_model(model_name_or_path: StrPath, **model_kwargs: Any) -> str:
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"Unknown model '{name}': it is no model folder, finished run or Hub id. {cause}") from error
-    family_for(model_type)
     # A run must find a local base model again from any working directory.
-    return str(Path(name).resolve()) if Path(name).is_dir() else name
+    return str(Path(name).resolve()) if Path(name).is_dir() else name, family_for(model_type)
+
+
+def _four_bits(family: type[Family], dtype: Any) -> BitsAndBytesConfig:
+    """NF4 for the language model's blocks alone. The features and the logits keep their precision."""
+    import_extra("bitsandbytes", "4bit")
+    return BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_compute_dtype=torch.bfloat16 if dtype == "auto" else dtype,
+        llm_int8_skip_modules=[rf"(?!.*{family.text_model_name}\.).*", "lm_head"],
+    )
 
 
 def _hub_kwargs(model_kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -90,6 +107,7 @@ def save_policy(policy: Policy, folder: StrPath) -> None:
         "base_model_revision": policy.revision,
         "kl_reference": "base_model",
         "image_splitting": policy.family.image_splitting,
+        "load_in_4bit": getattr(policy.backbone, "is_loaded_in_4bit", False),
         "num_virtual_tokens": len(policy.soft_prompt.weight) if policy.soft_prompt else 0,
         "lora": lora,
     }

@@ -20,6 +20,7 @@ from trl_vlm_halluc.models.generation import Completion, Sampling, decode
 from trl_vlm_halluc.models.head import TokenHead
 from trl_vlm_halluc.models.kernels import speed_up_linear_layers
 from trl_vlm_halluc.models.packing import Prompt
+from trl_vlm_halluc.models.seq2seq import Seq2SeqDecoder
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
 from trl_vlm_halluc.vision import image_digest, open_image
 
@@ -50,11 +51,12 @@ class Policy(nn.Module):
         self.backbone_fingerprint = fingerprint(
             (parameter for parameter in backbone.parameters() if parameter in language),
             self.features.encoder_key,
-            processor.chat_template,
+            getattr(processor, "chat_template", None),
         )
 
         speed_up_linear_layers(backbone)
-        self.decoder = CausalDecoder(family, self._embed)
+        is_seq2seq = family.text_model.config.is_encoder_decoder
+        self.decoder = Seq2SeqDecoder(family, self._embed) if is_seq2seq else CausalDecoder(family, self._embed)
         unused_ids = range(len(family.tokenizer), family.output_layer.out_features)  # a soft prompt's ids start here
         self.head = TokenHead(family.output_layer, [*family.placeholder_ids, *unused_ids])
         self.eval()
@@ -65,6 +67,8 @@ class Policy(nn.Module):
         for module in self.family.text_model.modules():
             if isinstance(module, GradientCheckpointingLayer):
                 module.training = mode
+            elif hasattr(module, "quant_state"):
+                module.training = True  # or bitsandbytes repacks it for a CPU kernel that has no backward pass
         return self
 
     def add_adapters(self, peft_config: PeftConfigs) -> None:

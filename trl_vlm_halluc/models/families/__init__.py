@@ -2,9 +2,12 @@
 
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.models.families.base import Family
+from trl_vlm_halluc.models.families.instructblip import InstructBlip
+from trl_vlm_halluc.models.families.llava import Llava
+from trl_vlm_halluc.models.families.qwen import Qwen3VL, QwenVL
 from trl_vlm_halluc.models.families.smolvlm import SmolVLM
 
-FAMILIES: tuple[type[Family], ...] = (SmolVLM,)
+FAMILIES: tuple[type[Family], ...] = (InstructBlip, Llava, QwenVL, Qwen3VL, SmolVLM)
 
 
 def family_for(model_type: str) -> type[Family]:

@@ -9,6 +9,7 @@ from trl_vlm_halluc.models.families.base import Family
 
 class SmolVLM(Family):
     model_types = ("idefics3", "smolvlm")
+    text_model_name = "text_model"
 
     def __init__(self, model: Any, processor: Any, image_splitting: bool) -> None:
         super().__init__(model, processor, image_splitting)
