@@ -72,7 +72,7 @@ def test_each_fault_costs():
 
 def test_credit_lands_on_the_word_and_adds_up_to_the_reward():
     reward = FaithfulCaptionReward(
-        invented_penalty=1, first_invented_penalty=2, repeated_invented_penalty=4, full_words=0, ending_bonus=0
+        invented_penalty=1, first_invented_penalty=2, repeated_invented_penalty=4, min_words=0, true_bonus=0
     )
     caption = "A dog is chasing a cat past a kite, while a horse and a second cat look on."
     (credits,) = reward.credit(completions=[caption], objects=[["dog"]], uncertain_objects=[["kite"]])
@@ -109,7 +109,7 @@ def test_the_enhanced_reward_adds_its_terms_where_there_are_references():
 
 
 def test_a_users_vocabulary():
-    reward = FaithfulCaptionReward({"vehicle": ["lorry"], "pallet": []}, full_words=0, ending_bonus=0)
+    reward = FaithfulCaptionReward({"vehicle": ["lorry"], "pallet": []}, min_words=0, true_bonus=0)
     assert reward(completions=["A vehicle waits by the gate."], objects=[["lorry"]]) == [1]
 
 

@@ -11,38 +11,36 @@ from trl_vlm_halluc.rewards.base import Completions, Credit, Reward
 from trl_vlm_halluc.rewards.prose import degeneracy
 
 _WORD = re.compile(r"\w+(?:['’]\w+)*")
-_FINISHED = re.compile(r"[^\W\d]\W*[.!?]\W*$")  # a list's "3." is no sentence
 
 
 @dataclass
 class FaithfulCaptionReward(Reward):
-    """Object F1 less the penalties below. `credit` says which words earned what.
+    """Object F1 with the terms below. `credit` says which words earned what.
 
     Args:
         vocabulary: Anything that `load_vocabulary` takes; COCO's 80 classes by default.
+        true_bonus: For the first mention of each class in the photo. F1 alone pays little for one in a busy photo.
         invented_penalty: For the first mention of each class that is not in the photo.
         first_invented_penalty: On top, for the first such class, since one is enough to spoil a caption.
         repeated_invented_penalty: For each further mention of such a class.
         uncertain_penalty: For the first mention of a class in `uncertain_objects`, which F1 leaves out.
         repetition_penalty: For each word that completes a 4-gram already used.
         vague_penalty: For each noun such as "vehicle" or "item", with which a policy can dodge the vocabulary.
-        full_words: The length, repeats aside, from which a caption is long enough.
-        short_penalty: For no words at all, falling evenly to 0 at `full_words`.
-        ending_bonus: For stopping at the end of a sentence. It outweighs `short_penalty` from four fifths of
-            `full_words`, so that is where the policy learns to stop.
+        min_words: The length, repeats aside, from which a caption is long enough.
+        short_penalty: For no words at all, falling evenly to 0 at `min_words`.
         prose_penalty: For a list of nouns or gibberish. The test is for English: set 0 for another language.
     """
 
     vocabulary: Any = None
+    true_bonus: float = 0.4
     invented_penalty: float = 0.25
     first_invented_penalty: float = 0.25
     repeated_invented_penalty: float = 0.1
     uncertain_penalty: float = 0.0
     repetition_penalty: float = 0.05
     vague_penalty: float = 0.05
-    full_words: int = 95
-    short_penalty: float = 1.5
-    ending_bonus: float = 0.3
+    min_words: int = 80
+    short_penalty: float = 1.0
     prose_penalty: float = 3.0
 
     columns = ("objects",)
@@ -85,16 +83,16 @@ class FaithfulCaptionReward(Reward):
             seen.add(name)
             if name in present:
                 true += is_new
-                penalty = 0.0
+                term = self.true_bonus * is_new
             elif name in uncertain:
-                penalty = self.uncertain_penalty * is_new
+                term = -self.uncertain_penalty * is_new
             elif is_new:
-                penalty = self.invented_penalty + self.first_invented_penalty * (invented == 0)
+                term = -self.invented_penalty - self.first_invented_penalty * (invented == 0)
                 invented += 1
             else:
-                penalty = self.repeated_invented_penalty
+                term = -self.repeated_invented_penalty
             previous, f1 = f1, 2 * true / max(true + invented + len(present), 1)
-            if value := f1 - previous - penalty:
+            if value := f1 - previous + term:
                 yield Credit(start, end, value)
 
     def _wording_credit(self, caption: str) -> Iterator[Credit]:
@@ -111,8 +109,5 @@ class FaithfulCaptionReward(Reward):
             used.add(gram)
             if words[index] in self._vague_nouns:
                 yield Credit(*match.span(), -self.vague_penalty)
-        stop = self.ending_bonus * bool(_FINISHED.search(caption))
-        if fresh < self.full_words:
-            stop -= self.short_penalty * (1 - fresh / self.full_words)
-        if stop:
-            yield Credit(len(caption), len(caption), stop)
+        if fresh < self.min_words:
+            yield Credit(len(caption), len(caption), -self.short_penalty * (1 - fresh / self.min_words))

@@ -42,7 +42,7 @@ def degeneracy(caption: str, mentions: Sequence[Mention]) -> float:
         _ramp(_listed_share(caption, mentions), 0.4, 0.7),
         _ramp(function_share, 0.22, 0.1),  # descriptions have about 0.45
         _ramp(function_share, 0.75, 0.9) * (len(words) > 8),
-        _ramp(broken / len(words), 0.03, 0.09),
+        _ramp((broken - 1) / len(words), 0.0, 0.04),  # one may be an acronym, or "vitamin A."
         _ramp(foreign / len(caption), 0.1, 0.25),
     )
 
