@@ -6,3 +6,5 @@ from .models.exporting import export as export
 from .models.loading import load_policy as load_policy
 from .ppo.config import VLMPPOConfig as VLMPPOConfig
 from .ppo.trainer import VLMPPOTrainer as VLMPPOTrainer
+from .processes import sharing_work as sharing_work
+from .recipes import read_recipe as read_recipe

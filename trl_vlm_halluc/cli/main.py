@@ -8,8 +8,10 @@ import importlib
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
 
 from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.processes import is_main_process, sharing_work
 
 COMMANDS = {
     "demo": "Label a few photos, train on them, and show the captions before and after.",
@@ -44,7 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("trl_vlm_halluc").setLevel(logging.INFO)
     try:
-        command.run(args)
+        with sharing_work(), nullcontext() if is_main_process() else redirect_stdout(None):
+            command.run(args)
     except (InputError, OSError) as error:
         print(f"trl-vlm-halluc {args.command}: error: {error}", file=sys.stderr)
         return 1

@@ -1,12 +1,10 @@
-"""Recipes: YAML files whose keys are a command's flags."""
+"""`--config`: a recipe as the defaults of a command's flags."""
 
 import argparse
 import json
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
-from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.recipes import read_recipe
 
 
 def apply_recipe(args: argparse.Namespace, add_arguments: Callable[[argparse.ArgumentParser], None]) -> list[str]:
@@ -20,18 +18,6 @@ def apply_recipe(args: argparse.Namespace, add_arguments: Callable[[argparse.Arg
         if getattr(args, name) == parser.get_default(name):
             setattr(args, name, value)
     return others
-
-
-def read_recipe(path: str) -> dict[str, Any]:
-    import yaml
-
-    try:
-        recipe = yaml.safe_load(Path(path).read_bytes())
-    except yaml.YAMLError as error:
-        raise InputError(f"The recipe {path} is not valid YAML: {error}") from error
-    if not isinstance(recipe, dict):
-        raise InputError(f"The recipe {path} must have lines of the form 'flag: value'.")
-    return recipe
 
 
 def recipe_flags(path: str) -> list[str]:

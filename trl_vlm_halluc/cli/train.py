@@ -45,8 +45,7 @@ def run(args: argparse.Namespace) -> None:
     if trainer.eval_dataset is not None:
         metrics = trainer.evaluate()
         trainer.save_metrics("eval", metrics, combined=False)
-    if trainer.is_world_process_zero():
-        print(f"The trained model is in {args.output_dir}.")
+    print(f"The trained model is in {args.output_dir}.")
 
 
 def build_trainer(args: argparse.Namespace) -> "VLMPPOTrainer":

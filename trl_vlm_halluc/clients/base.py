@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
+from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 from tqdm.auto import tqdm
+
+from trl_vlm_halluc.processes import is_main_process, shared
 
 
 class Status(StrEnum):
@@ -51,5 +54,11 @@ def ask_all(
     client: Client, requests: Iterable[Request], max_new_tokens: int, *, total: int, description: str
 ) -> list[list[Reply]]:
     """Every request's replies, with a progress bar."""
-    # Replies arrive a batch at a time, which only the overall mean turns into a steady estimate of the time left.
-    return list(tqdm(client.ask(requests, max_new_tokens), description, total, unit="photo", smoothing=0))
+
+    def ask(part: slice) -> list[list[Reply]]:
+        replies = client.ask(islice(requests, part.start, None, part.step), max_new_tokens)
+        # Replies arrive a batch at a time, which only the overall mean turns into a steady estimate of the time left.
+        count = len(range(total)[part])
+        return list(tqdm(replies, description, count, unit="photo", smoothing=0, disable=not is_main_process()))
+
+    return shared(ask)

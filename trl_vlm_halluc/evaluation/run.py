@@ -25,6 +25,7 @@ from trl_vlm_halluc.evaluation.report import write_report
 from trl_vlm_halluc.evaluation.saved import REPORT, Evaluation, check_folder, save_evaluation
 from trl_vlm_halluc.metrics import Tally, score_chair, score_pope
 from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
+from trl_vlm_halluc.processes import is_main_process
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
 from trl_vlm_halluc.storage import StrPath
 from trl_vlm_halluc.vision import image_digest
@@ -139,8 +140,9 @@ def evaluate_model(
     records = {"captions.jsonl": caption_rows(captions)}
     for name, rows in questions.items():
         records |= {f"pope_{name}_questions.jsonl": rows, f"pope_{name}_answers.jsonl": answer_rows[name]}
-    save_evaluation(evaluation, folder, records)
-    write_report(compare_evaluations({short_names([folder])[0]: evaluation}), folder / REPORT)
+    if is_main_process():
+        save_evaluation(evaluation, folder, records)
+        write_report(compare_evaluations({short_names([folder])[0]: evaluation}), folder / REPORT)
     return evaluation
 
 

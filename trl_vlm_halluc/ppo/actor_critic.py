@@ -42,6 +42,10 @@ class ActorCritic(nn.Module):
             tokens = _flat(responses, hidden.device)
             return *self.policy.head.differentiable_log_probs(hidden, tokens, self.temperature), self.values(states)
 
+    def load_state_dict(self, state_dict: Any, strict: bool = True, assign: bool = False) -> Any:
+        """DeepSpeed resumes through this, from a checkpoint that leaves the frozen backbone out."""
+        return super().load_state_dict(state_dict, strict=False, assign=assign)
+
     def activation_checkpointing_enable(self, **kwargs: Any) -> None:
         self.policy.family.text_model.activation_checkpointing_enable(**kwargs)
 

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from huggingface_hub import ModelCard, ModelCardData
@@ -72,7 +71,7 @@ def recipe(args: VLMPPOConfig, reward_funcs: Sequence[Any]) -> dict[str, Any]:
 def model_card(
     location: str, base_model: str, settings: dict[str, Any], log_history: list[dict[str, Any]]
 ) -> ModelCard:
-    on_hub = bool(base_model) and not Path(base_model).is_absolute()
+    on_hub = "/" in base_model
     metadata = ModelCardData(
         base_model=base_model if on_hub else None,
         library_name="trl-vlm-halluc",
@@ -85,7 +84,7 @@ def model_card(
         _CARD.format(
             metadata=metadata.to_yaml(),
             name=location.rpartition("/")[2],
-            base=base_model if on_hub else "its base model",
+            base=base_model,
             location=location,
             metrics="\n".join(f"| {name} | {last[name]:.4g} |" for name in shown),
             recipe=json.dumps(settings, indent=2),

@@ -9,6 +9,7 @@ from peft import LoraConfig, PeftConfig, PromptTuningConfig
 
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.models.features import DEFAULT_CACHE_GB
+from trl_vlm_halluc.ppo import zero
 from trl_vlm_halluc.ppo.trl_base import BaseConfig
 from trl_vlm_halluc.prompts import DEFAULT_PROMPT, MAX_CAPTION_TOKENS
 
@@ -93,6 +94,7 @@ class VLMPPOConfig(BaseConfig):
         "The text that the soft prompt starts from. If empty, it starts from random words.",
     )
     image_splitting: bool | None = setting(None, "Let SmolVLM split a photo into tiles. Off for a base model.")
+    load_in_4bit: bool | None = setting(None, "Hold the language model in 4 bits. Off for a base model.")
     feature_cache_gb: float = setting(DEFAULT_CACHE_GB, "Limit of the disk cache of image features. 0 turns it off.")
     model_init_kwargs: dict | str | None = setting(None, "Arguments of `from_pretrained`, for a model given by name.")
 
@@ -131,6 +133,7 @@ class VLMPPOConfig(BaseConfig):
         if isinstance(self.instructions, str):
             self.instructions = [self.instructions]
         super().__post_init__()
+        zero.load_models_whole()
         self._n_gpu = min(self.n_gpu, 1)  # several GPUs take one process each; `DataParallel` cannot split a rollout
 
     def _check_ranges(self) -> None:

@@ -27,7 +27,11 @@ class RolloutFlow(TrainerCallback):
             control.should_save |= args.save_strategy == "epoch"
             control.should_evaluate |= args.eval_strategy == "epoch"
 
-        self.signal = next(filter(None, gather_object([self.signal])), None)  # every process stops at the same step
+        # Every process stops at the same step, whichever of them was told to.
+        signals, stops = zip(*gather_object([(self.signal, control.should_training_stop)]), strict=True)
+        self.signal = next(filter(None, signals), None)
+        control.should_training_stop = any(stops)
+        control.should_save |= any(stops) and args.save_strategy != "no"
         if self.signal:
             control.should_training_stop = control.should_save = True
         may_save = not steps_into_next or control.should_training_stop

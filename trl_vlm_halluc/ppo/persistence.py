@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import torch
 from huggingface_hub import HfApi
+from transformers.trainer import SCHEDULER_NAME
 from transformers.trainer_utils import rotate_checkpoints
 
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.models import saved
 from trl_vlm_halluc.models.loading import load_tensors, read_tensors, save_policy, save_tensors
 from trl_vlm_halluc.models.policy import Policy
-from trl_vlm_halluc.ppo import card, run_folder
+from trl_vlm_halluc.ppo import card, hub, run_folder, zero
 from trl_vlm_halluc.ppo.actor_critic import ActorCritic
 from trl_vlm_halluc.ppo.config import VLMPPOConfig
 from trl_vlm_halluc.ppo.episodes import Photos, Schedule
@@ -40,14 +42,25 @@ class PersistentTrainer(BaseTrainer):
         folder = Path(output_dir or self.args.output_dir)
         if not _internal_call and not self.state.global_step and not self.args.overwrite_output_dir:
             run_folder.check_free(folder)
-        if self.args.should_save:
-            steps = self.state.global_step
-            self.policy.trained_on = self._photos_trained_on(steps)
-            save_tensors(dict(self.model.critic.named_parameters()), folder / run_folder.CRITIC_FILE)
-            save_policy(self.policy, folder)
-            write_text(folder / run_folder.RECIPE_FILE, json.dumps(self._recipe(), indent=2) + "\n")
+        self.policy.trained_on = self._photos_trained_on(self.state.global_step)
+        with zero.gathered(self._trained_parameters()):
+            if self.args.should_save:
+                save_tensors(dict(self.model.critic.named_parameters()), folder / run_folder.CRITIC_FILE)
+                save_policy(self.policy, folder)
+                write_text(folder / run_folder.RECIPE_FILE, json.dumps(self._recipe(), indent=2) + "\n")
         if self.args.push_to_hub and not _internal_call:
             self.push_to_hub("Model save")
+
+    def _trained_parameters(self) -> list[torch.nn.Parameter]:
+        return [parameter for parameter in self.model.parameters() if parameter.requires_grad]
+
+    def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
+        if not self.is_deepspeed_enabled:
+            return super()._save_optimizer_and_scheduler(output_dir)
+        # `Trainer` leaves the frozen weights out only for a `PeftModel`.
+        self.model_wrapped.save_checkpoint(output_dir, exclude_frozen_parameters=True)
+        if self.args.should_save:
+            torch.save(self.lr_scheduler.state_dict(), Path(output_dir) / SCHEDULER_NAME)
 
     def _recipe(self) -> dict[str, Any]:
         return card.recipe(self.args, self.scorer.funcs)
@@ -97,8 +110,9 @@ class PersistentTrainer(BaseTrainer):
             rotate_checkpoints(folder.parent, self.args.save_total_limit, best_model_checkpoint=best)
 
     def _load_weights(self, folder: str) -> None:
-        load_tensors(self.policy.adapter_parameters(), folder, saved.WEIGHTS_FILE)
-        load_tensors(dict(self.model.critic.named_parameters()), folder, run_folder.CRITIC_FILE)
+        with zero.gathered(self._trained_parameters(), write=True):
+            load_tensors(self.policy.adapter_parameters(), folder, saved.WEIGHTS_FILE)
+            load_tensors(dict(self.model.critic.named_parameters()), folder, run_folder.CRITIC_FILE)
 
     def _load_progress(self, checkpoint: Path) -> None:
         """All of a checkpoint that `Trainer` does not know about."""
@@ -121,11 +135,14 @@ class PersistentTrainer(BaseTrainer):
     def _load_best_model(self) -> None:
         self._load_weights(self.state.best_model_checkpoint)
 
+    def _card(self, base_model: str) -> str:
+        location = self.hub_model_id or Path(self.args.output_dir).absolute().name
+        return str(card.model_card(location, base_model, self._recipe(), self.state.log_history))
+
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
         if self.is_world_process_zero():
-            location = self.hub_model_id or Path(self.args.output_dir).absolute().name
-            text = card.model_card(location, self.policy.backbone.name_or_path, self._recipe(), self.state.log_history)
-            write_text(Path(self.args.output_dir) / "README.md", str(text))
+            text = self._card(hub.public_name(self.policy.backbone.name_or_path))
+            write_text(Path(self.args.output_dir) / "README.md", text)
 
     def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
         """Checkpoints stay on this machine: they hold local paths."""
@@ -137,20 +154,20 @@ class PersistentTrainer(BaseTrainer):
         token: str | None = None,
         revision: str | None = None,
         private: bool | None = None,
+        base_model: str | None = None,
         **kwargs: Any,
     ) -> Any:
-        """Upload the adapter, the critic, the recipe and a model card, and nothing else."""
+        """Upload the adapter, the critic, the recipe and a model card. `base_model` is the Hub id of a local one."""
         token = token or self.args.hub_token
         if self.hub_model_id is None:
             self.init_hf_repo(token=token, private=private)
         self.save_model(_internal_call=True)
         if not self.is_world_process_zero():
             return None
-        self.create_model_card()
-        return HfApi(token=token).upload_folder(  # type: ignore[call-overload]
-            repo_id=self.hub_model_id,
-            folder_path=self.args.output_dir,
-            allow_patterns=list(run_folder.PUBLIC_FILES),
+        base_model = base_model or hub.public_name(self.policy.backbone.name_or_path)
+        return HfApi(token=token).create_commit(  # type: ignore[call-overload]
+            self.hub_model_id,
+            hub.public_files(Path(self.args.output_dir), base_model, self._card(base_model)),
             commit_message=commit_message,
             revision=revision or self.args.hub_revision,
             run_as_future=not blocking,

@@ -18,8 +18,6 @@ CRITIC_FILE = "critic.safetensors"
 RECIPE_FILE = "recipe.json"
 SAMPLES_FILE = "sample_captions.jsonl"
 MANIFEST_FILE = "checkpoint.json"
-# All that is ever uploaded. Logs and checkpoints hold local paths and users' text.
-PUBLIC_FILES = (saved.CONFIG_FILE, saved.WEIGHTS_FILE, CRITIC_FILE, RECIPE_FILE, "README.md")
 _RESULT_FILES = (saved.CONFIG_FILE, saved.WEIGHTS_FILE, CRITIC_FILE, "trainer_state.json", "train_results.json")
 _OTHER_FILES = (saved.TRAINING_IMAGES_FILE, SAMPLES_FILE, "all_results.json", "eval_results.json")
 

@@ -19,7 +19,7 @@ from trl_vlm_halluc.models.adapters import PeftConfigs
 from trl_vlm_halluc.models.loading import load_policy, load_tensors
 from trl_vlm_halluc.models.policy import Policy
 from trl_vlm_halluc.objects import load_vocabulary
-from trl_vlm_halluc.ppo import logs, run_folder
+from trl_vlm_halluc.ppo import logs, run_folder, zero
 from trl_vlm_halluc.ppo.actor_critic import ActorCritic
 from trl_vlm_halluc.ppo.advantages import adapt_kl_coef
 from trl_vlm_halluc.ppo.config import VLMPPOConfig
@@ -92,6 +92,7 @@ class VLMPPOTrainer(PersistentTrainer):
             callbacks=[*(callbacks or []), self.flow],
             optimizers=optimizers,
         )
+        zero.load_models_whole()
         self.collector = Collector(actor_critic, self.schedule, self.scorer, args, self._total)
         self.kl_coef = args.kl_coef
         self.episodes: Episodes | None = None
@@ -121,9 +122,10 @@ class VLMPPOTrainer(PersistentTrainer):
         """The micro-batches of the next step, from a new rollout when one is due, and that step's token count."""
         rollout, steps_done = divmod(self.state.global_step, self.args.steps_per_rollout)
         if not steps_done or self.episodes is None:
-            self.episodes = self.collector.episodes(rollout)
-        if not steps_done:
-            self._collect(self.episodes, rollout)
+            with zero.unsharded(self.model_wrapped):
+                self.episodes = self.collector.episodes(rollout)
+                if not steps_done:  # otherwise the checkpoint brought the rollout
+                    self._collect(self.episodes, rollout)
         rows = mini_batch(self.episodes, self.state.global_step, self.args)
         micro_batches = [{"rows": rows[part]} for part in batches(len(rows), self.args.per_device_train_batch_size)]
         # Gradients are averaged over the processes, so each divides by their mean number of tokens.
@@ -188,6 +190,14 @@ class VLMPPOTrainer(PersistentTrainer):
         steps = self.args.total_steps(len(self.photos))
         return torch.utils.data.DataLoader(range(steps * self.args.gradient_accumulation_steps))  # type: ignore[arg-type]
 
+    def _prepare_for_training(self, *args: Any, **kwargs: Any) -> Any:
+        if self.is_deepspeed_enabled:  # it sends weights as flat bytes, which our column-major ones are not
+            for parameter in self.model.parameters():
+                parameter.data = parameter.data.contiguous()
+        prepared = super()._prepare_for_training(*args, **kwargs)
+        zero.gather_with(self.model, self.policy.family.output_layer.weight)
+        return prepared
+
     def set_initial_training_values(self, args: VLMPPOConfig, dataloader: Any) -> tuple[int, ...]:
         steps = args.total_steps(len(self.photos))
         step_size = args.local_mini_batch_size * args.world_size
@@ -239,7 +249,8 @@ class VLMPPOTrainer(PersistentTrainer):
             raise InputError("There is nothing to evaluate: give an eval_dataset.")
         metrics: dict[str, float] = {}
         for name, photos in sets.items():
-            values = greedy_metrics(self.policy, photos, self.scorer, self.vocabulary, self.args, self.state)
+            with zero.unsharded(self.model_wrapped):
+                values = greedy_metrics(self.policy, photos, self.scorer, self.vocabulary, self.args, self.state)
             metrics |= {"_".join(filter(None, [metric_key_prefix, name, key])): value for key, value in values.items()}
         self.log(metrics)
         self.control: Any = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
@@ -251,7 +262,7 @@ def _actor_critic(model: Any, processor: Any, peft_config: PeftConfigs | None, a
     if is_named:
         if processor is not None:
             raise InputError("processing_class goes with a loaded model. A model given by name brings its own.")
-        policy = load_policy(model, args.image_splitting, args.device, **args.model_kwargs)
+        policy = load_policy(model, args.image_splitting, args.device, args.load_in_4bit, **args.model_kwargs)
     elif isinstance(model, Policy):
         policy = model
     elif isinstance(model, PreTrainedModel):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 from tqdm.auto import tqdm
 
+from trl_vlm_halluc.processes import is_main_process, shared
 from trl_vlm_halluc.storage import cache_dir, write_text
 from trl_vlm_halluc.vision.images import ImageSource, image_digest, open_image
 
@@ -47,12 +48,15 @@ class Detector(ABC):
 
     def detect(self, images: Sequence[ImageSource], digests: Sequence[str] | None = None) -> list[list[Detection]]:
         """The detections of each picture, best first. Known `digests` save decoding the pictures that are cached."""
-        digests = digests or [image_digest(image) for image in images]
+        known = digests or [image_digest(image) for image in images]
+        return shared(lambda part: self._detect(range(len(known))[part], images, known))
+
+    def _detect(self, rows: range, images: Sequence[ImageSource], digests: Sequence[str]) -> list[list[Detection]]:
         # Cached pictures stay out of the bar, where they would spoil the time remaining.
-        new = [index for index, digest in enumerate(digests) if not (self._folder / _entry(digest)).exists()]
-        for index in tqdm(new, desc="Detecting objects", unit="photo", disable=not new):
+        new = [index for index in rows if not (self._folder / _entry(digests[index])).exists()]
+        for index in tqdm(new, desc="Detecting objects", unit="photo", disable=not (new and is_main_process())):
             self._detections(images[index], digests[index])
-        return [self._detections(images[index], digest) for index, digest in enumerate(digests)]
+        return [self._detections(images[index], digests[index]) for index in rows]
 
     def _detections(self, source: ImageSource, digest: str) -> list[Detection]:
         rows = self._cached(_entry(digest), lambda: self._run(open_image(source)))
