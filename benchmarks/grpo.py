@@ -1,9 +1,10 @@
 """TRL's stock `GRPOTrainer`, set up to do the work that a `VLMPPOConfig` describes."""
 
 import dataclasses
+import time
 
 import torch
-from transformers import AutoConfig, AutoProcessor
+from transformers import AutoConfig, AutoProcessor, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from trl_vlm_halluc.rewards import FaithfulCaptionReward
@@ -14,8 +15,9 @@ def stock_trainer(model, config, dataset):
     (lora,) = config.peft_configs(AutoConfig.from_pretrained(model).text_config.num_hidden_layers)
     shared = (
         "output_dir per_device_train_batch_size gradient_accumulation_steps num_generations temperature learning_rate "
-        "lr_scheduler_type warmup_steps activation_checkpointing bf16 seed disable_tqdm"
+        "lr_scheduler_type lr_scheduler_kwargs warmup_steps activation_checkpointing bf16 seed disable_tqdm"
     )
+    processor = AutoProcessor.from_pretrained(model, do_image_splitting=False, padding_side="left")
     args = GRPOConfig(
         **{name: getattr(config, name) for name in shared.split()},
         max_steps=config.total_steps(len(dataset)),
@@ -24,6 +26,7 @@ def stock_trainer(model, config, dataset):
         max_completion_length=config.response_length,
         beta=config.kl_coef,
         logging_steps=config.steps_per_rollout,
+        generation_kwargs={"suppress_tokens": [processor.image_token_id]},  # sampling one would crash the run
         save_strategy="no",
         model_init_kwargs={"dtype": torch.bfloat16 if config.bf16 else torch.float32},
     )
@@ -33,6 +36,21 @@ def stock_trainer(model, config, dataset):
         FaithfulCaptionReward(),
         args,
         dataset.add_column("prompt", [prompt] * len(dataset)),
-        processing_class=AutoProcessor.from_pretrained(model, do_image_splitting=False, padding_side="left"),
-        peft_config=dataclasses.replace(lora, exclude_modules=r".*vision_model.*"),
+        processing_class=processor,
+        peft_config=dataclasses.replace(lora, exclude_modules=r".*vision_(model|tower).*"),
     )
+
+
+def train_for(seconds, model, config, dataset, folder):
+    """Train until the first step that ends past the time limit, and save the merged model."""
+    trainer = stock_trainer(model, config, dataset)
+    deadline = time.monotonic() + seconds
+
+    class Deadline(TrainerCallback):
+        def on_step_end(self, args, state, control, **kwargs):
+            control.should_training_stop |= time.monotonic() > deadline
+
+    trainer.add_callback(Deadline())
+    trainer.train()
+    trainer.model.merge_and_unload().save_pretrained(folder)
+    trainer.processing_class.save_pretrained(folder)

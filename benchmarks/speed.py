@@ -17,8 +17,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
-from trl_vlm_halluc.cli.recipes import read_recipe
 from trl_vlm_halluc.data.photos import find_photos
+from trl_vlm_halluc.recipes import read_recipe
 
 RECIPE = Path(__file__).parents[1] / "recipes/speed_workload.yaml"
 
@@ -50,6 +50,8 @@ def timed(phases, name, owner, method):
 def measure(side, scratch, changes):
     os.environ["TRL_VLM_HALLUC_CACHE"] = str(scratch / "cache")
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import torch
+
     from trl_vlm_halluc import VLMPPOConfig, VLMPPOTrainer, load_images
 
     recipe = read_recipe(RECIPE) | changes
@@ -72,17 +74,21 @@ def measure(side, scratch, changes):
         timed(phases, "update", trainer, "training_step")
 
     start = time.perf_counter()
-    trainer.train()
+    trainer.train()  # it ends by reading the loss, so an accelerator has finished too
     seconds = time.perf_counter() - start
+    on_gpu = config.device.type == "cuda"
+    peak = torch.cuda.max_memory_reserved() if on_gpu else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     tokens = fmean(row["completions/mean_length"] for row in trainer.state.log_history if "loss" in row)
     result = {
         "seconds": seconds / config.total_episodes,
-        "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        "memory": peak / 2**30,
         "tokens": tokens,
         "trained": sum(p.numel() for p in trainer.model.parameters() if p.requires_grad),
         "phases": {name: value / config.total_episodes for name, value in phases.items()},
     }
-    return result | ({"limits": limits(trainer, tokens)} if side == "cold" else {})
+    return result | (
+        {"limits": limits(trainer, tokens)} if side == "cold" and "model_name_or_path" not in changes else {}
+    )
 
 
 def limits(trainer, tokens):
@@ -128,6 +134,19 @@ def in_new_process(function, *args):
         return pool.submit(function, *args).result()
 
 
+def print_table(results):
+    first_name, first = next(iter(results.items()))
+    print(
+        f"\n| run | s a caption | speed against {first_name} | peak GiB | share | tokens a caption | trained weights |"
+    )
+    print("|---" * 7 + "|")
+    for side, row in results.items():
+        print(
+            f"| {side} | {row['seconds']:.2f} | {first['seconds'] / row['seconds']:.1f}x | {row['memory']:.2f} "
+            f"| {row['memory'] / first['memory']:.0%} | {row['tokens']:.0f} | {row['trained']:,} |"
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--images", required=True)
@@ -147,16 +166,7 @@ def main():
         in_new_process(label, args.images, 80 if args.scaling else args.episodes // 4, Path(folder))
         results = {side: in_new_process(measure, side, Path(folder), changes) for side, changes in runs.items()}
 
-    first_name, first = next(iter(results.items()))
-    print(
-        f"\n| run | s a caption | speed against {first_name} | peak GiB | share | tokens a caption | trained weights |"
-    )
-    print("|---" * 7 + "|")
-    for side, row in results.items():
-        print(
-            f"| {side} | {row['seconds']:.2f} | {first['seconds'] / row['seconds']:.1f}x | {row['memory']:.2f} "
-            f"| {row['memory'] / first['memory']:.0%} | {row['tokens']:.0f} | {row['trained']:,} |"
-        )
+    print_table(results)
     if cold := results.get("cold"):
         print(f"\n| phase, cold | s a caption | limit at {cold['limits']['rates']} |\n|---|---|---|")
         for name, seconds in cold["phases"].items():

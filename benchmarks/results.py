@@ -1,0 +1,164 @@
+"""Train and evaluate the rows of docs/results.md, and print its tables. Run it again to resume.
+
+    python benchmarks/results.py --coco FOLDER --synonyms FILE --output_dir results [--ablations]
+
+FOLDER has `train/` and `test/` photos, and `annotations/{chair_objects,captions,instances}_{train,test}.json`.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+
+from trl_vlm_halluc import VLMPPOConfig, load_images
+from trl_vlm_halluc.cli.main import main as command
+from trl_vlm_halluc.data import hold_back, read_captions
+from trl_vlm_halluc.evaluation import load_evaluation, score_quality
+from trl_vlm_halluc.metrics import Tally, paired_differences
+from trl_vlm_halluc.metrics.text import words
+from trl_vlm_halluc.ppo.run_folder import checkpoints
+
+MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+ADAPTERS = Path(os.path.relpath(Path(__file__).parents[1] / "examples/adapters"))
+RECIPES = ADAPTERS.parents[1] / "recipes"
+HELD_BACK = 128
+VAGUE = re.compile(r"(individual|figure|vehicle|item|object|animal|device|thing|furniture)s?")
+COLUMNS = {"chair_s": "CHAIRs", "chair_i": "CHAIRi", "recall": "recall", "precision": "precision", "f1": "F1"}
+WORDING = {"length": "words", "repetition": "repeated 4-grams", "vague": "vague nouns"}
+
+
+def run(line):
+    print(f"$ trl-vlm-halluc {line}", flush=True)
+    if command(shlex.split(line)):
+        raise SystemExit(1)
+
+
+def ablations(args):
+    """Each row's flags of `train`, at one budget."""
+    notes = args.coco / "annotations"
+    captioned = args.output_dir / "captioned.parquet"
+    if not captioned.exists():  # detector labels, on the training photos that have reference captions
+        references = {}
+        for row in json.loads((notes / "captions_train.json").read_bytes())["annotations"]:
+            references.setdefault(row["image_id"], []).append(row["caption"])
+        dataset = load_images(args.coco / "train")
+        dataset = dataset.add_column("references", [references.get(key, []) for key in dataset["image_id"]])
+        hold_back(dataset, HELD_BACK)[0].filter(bool, input_columns="references").to_parquet(captioned)
+    photos = f"--images {args.coco}/train --eval_size {HELD_BACK}"
+    enhanced = {"f1": {"meteor_weight": 0.1, "bertscore_weight": 1.0, "bertscore_model": args.bertscore_model}}
+    return {
+        "paper": f"{photos} --config {RECIPES}/paper_f1.yaml --num_mini_batches 32",
+        "f1-alone": f"{photos} --reward_funcs f1",
+        "chair-alone": f"{photos} --reward_funcs chair",
+        "enhanced": f"--dataset_name {captioned} --reward_funcs f1 --reward_kwargs '{json.dumps(enhanced)}'",
+        "ours-with-length": f"{photos} --reward_funcs faithful length",
+        "ours-detector-labels": photos,
+        "ours-coco-labels": f"{photos} --annotations {notes}/instances_train.json",
+    }
+
+
+def train_ablations(args):
+    models = {}
+    for name, flags in ablations(args).items():
+        models[name] = folder = args.output_dir / "runs" / name
+        if not (folder / "train_results.json").exists():
+            resume = "--resume_from_checkpoint" if checkpoints(folder) else ""
+            flags += f" --total_episodes {args.episodes} --output_dir {folder} {resume}"
+            run(f"train --model_name_or_path {MODEL} {flags}")
+    models["grpo-same-time"] = folder = args.output_dir / "runs/grpo"
+    if not (folder / "merged/processor_config.json").exists():
+        from grpo import train_for
+
+        seconds = json.loads((models["ours-detector-labels"] / "train_results.json").read_text())["train_runtime"]
+        dataset, _ = hold_back(load_images(args.coco / "train"), HELD_BACK)
+        train_for(seconds, MODEL, VLMPPOConfig(str(folder), num_virtual_tokens=0), dataset, folder / "merged")
+    return models | {"grpo-same-time": folder / "merged"}
+
+
+def evaluate(args, name, model, flags="--no_pope"):
+    folder = args.output_dir / "evals" / name
+    if not (folder / "results.json").exists():
+        truth = f"--annotations {args.coco}/annotations/chair_objects_test.json --protocol reference"
+        flags += f" --synonyms {args.synonyms} --output_dir {folder}"
+        run(f"eval --model_name_or_path {model} --images {args.coco}/test {truth} {flags}")
+    return folder
+
+
+def tally(folder):
+    """The evaluation's own counts, and its vague nouns."""
+    chair, captions = load_evaluation(folder).chair, read_captions(folder / "captions.jsonl")
+    texts = [words(caption) for caption in captions.values()]
+    counts = np.array([(sum(bool(VAGUE.fullmatch(word)) for word in text), len(text)) for text in texts])
+    vague = Tally.of(list(captions), {"vague": tuple(counts.T)})
+    return Tally(chair.names + vague.names, chair.image_ids, np.concatenate([chair.counts, vague.counts], 1))
+
+
+def cell(name, estimate, sign=""):
+    scale, digits = {"length": (1, 0), "vague": (100, 2)}.get(name, (100, 1))
+    value, low, high = (f"{scale * number:{sign}.{digits}f}" for number in estimate)
+    return f"{value} ({low} to {high})"
+
+
+def print_table(headings, rows):
+    print("\n| " + " | ".join(["row", *headings]) + " |\n" + "|---" * (len(headings) + 1) + "|")
+    for name, cells in rows.items():
+        print("| " + " | ".join([name, *cells]) + " |")
+
+
+def report(args, folders):
+    tallies = {name: tally(folder) for name, folder in folders.items()}
+    changes = {name: paired_differences(tallies["base"], other) for name, other in tallies.items() if name != "base"}
+    for columns in (COLUMNS, WORDING):
+        for estimates, sign in (({name: each.intervals() for name, each in tallies.items()}, ""), (changes, "+")):
+            print_table(
+                columns.values(), {n: [cell(key, row[key], sign) for key in columns] for n, row in estimates.items()}
+            )
+
+    dataset = load_images(args.coco / "test", args.coco / "annotations/captions_test.json")
+    references, rows = dict(zip(dataset["image_id"], dataset["references"], strict=True)), {}
+    for name, folder in folders.items():
+        if not (path := folder / "quality.json").exists():
+            result = score_quality(
+                read_captions(folder / "captions.jsonl"), references, bertscore_model=args.bertscore_model
+            )
+            scores = result.tally.intervals()
+            path.write_text(
+                json.dumps([f"{100 * result.bleu:.1f}", *(cell(key, scores[key]) for key in ("meteor", "bertscore"))])
+            )
+        rows[name] = json.loads(path.read_text())
+    print_table(["BLEU", "METEOR", "BERTScore"], rows)
+    command(["compare", str(folders["base"]), str(folders["human-free"])])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--coco", type=Path, required=True)
+    parser.add_argument("--synonyms", required=True, help="The published CHAIR script's word list.")
+    parser.add_argument("--output_dir", type=Path, required=True)
+    parser.add_argument("--ablations", action="store_true", help="Also train each reward and recipe at one budget.")
+    parser.add_argument("--episodes", type=int, default=640, help="That budget.")
+    parser.add_argument("--bertscore_model", default="FacebookAI/roberta-base")
+    args = parser.parse_args()
+    args.output_dir.mkdir(parents=True, exist_ok=True)
+
+    folders = {
+        "base": evaluate(args, "base", MODEL, ""),
+        "hard-prompts": evaluate(args, "hard-prompts", MODEL, "--no_pope --hard_prompts"),
+        "short-instruction": evaluate(args, "short", MODEL, "--no_pope --prompt 'Describe this image briefly.'"),
+        "human-free": evaluate(args, "human-free", ADAPTERS / "smolvlm-256m-human-free", ""),
+        "soft-prompt": evaluate(args, "soft-prompt", ADAPTERS / "smolvlm-256m-soft-prompt"),
+    }
+    ours, base = (load_evaluation(folders[name]).chair.scores()["length"] for name in ("human-free", "base"))
+    if (tokens := round(150 * ours / base)) < 150:
+        folders["base-cut-to-our-length"] = evaluate(args, "cut", MODEL, f"--no_pope --max_new_tokens {tokens}")
+    if args.ablations:
+        folders |= {name: evaluate(args, name, model) for name, model in train_ablations(args).items()}
+    report(args, folders)
+
+
+if __name__ == "__main__":
+    main()
