@@ -98,12 +98,15 @@ def test_label_caption_and_eval_share_their_work(tiny_model_dir, tmp_path):
 
     one, two = tmp_path / "one", tmp_path / "two"
     two.mkdir()
-    (two / "commands.json").write_text(json.dumps(commands(two)))
+    train = f"train --model_name_or_path {tiny_model_dir} --images {tmp_path}/photos --output_dir {two}/run --use_cpu"
+    train += f" --annotations {tmp_path}/objects.json --max_steps 1 --response_length 4 --feature_cache_gb 0"
+    (two / "commands.json").write_text(json.dumps([*commands(two), train.split()]))
     launch("commands", tiny_model_dir, two)
     assert [main(command) for command in commands(one)] == [0, 0, 0]
 
     for name in ("captions.jsonl", "eval/results.json"):
         assert (two / name).read_text() == (one / name).read_text()
+    assert json.loads((two / "run/checkpoint-1/checkpoint.json").read_text())["layout"]["world_size"] == 2
     assert len(json.loads((two / "labels.json").read_text())["images"]) == 3
     for cache, pattern in (("features", "*"), ("detections", "*/*/*.json")):
         assert [len(list((two / f"cache{rank}" / cache).glob(pattern))) for rank in (0, 1)] == [2, 1]

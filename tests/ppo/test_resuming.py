@@ -97,6 +97,13 @@ def test_a_full_disk_is_explained_and_the_last_checkpoint_survives(trainer, monk
     assert_resumes_to_unbroken(trainer, save_total_limit=1)
 
 
+def test_a_run_killed_during_its_first_save_starts_again(trainer, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(torch, "save", lambda *args, **kwargs: kill())
+        trainer().train()
+    assert_resumes_to_unbroken(trainer)
+
+
 def test_resuming_a_finished_run_changes_nothing(trainer):
     trainer().train()
     assert_resumes_to_unbroken(trainer)

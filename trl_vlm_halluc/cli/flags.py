@@ -54,7 +54,7 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PIXELS",
         help="The size at which it sees a photo (default: 480 for the default detector, else the model's own).",
     )
-    group.add_argument("--threshold", type=float, help="The score from which an object is present (default: 0.9).")
+    group.add_argument("--threshold", type=float, help="The score from which an object is present (default: 0.7).")
     group.add_argument(
         "--uncertain_threshold", type=float, help="The score from which a weaker object is uncertain (default: 0.3)."
     )

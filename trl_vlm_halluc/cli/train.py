@@ -59,8 +59,8 @@ def build_trainer(args: argparse.Namespace) -> "VLMPPOTrainer":
 
     # Labelling can take long, so all that can be refused without the photos is refused first.
     if config.resume_from_checkpoint:
-        resumed = run_folder.checkpoint_to_resume(config.resume_from_checkpoint, args.output_dir)
-        config.resume_from_checkpoint = str(resumed)
+        if resumed := run_folder.checkpoint_to_resume(config.resume_from_checkpoint, args.output_dir):
+            config.resume_from_checkpoint = str(resumed)
     elif not config.overwrite_output_dir:
         run_folder.check_free(args.output_dir)
     check_model(args.model_name_or_path, **config.model_kwargs)

@@ -15,7 +15,7 @@ from trl_vlm_halluc.vision.detector import SCORE_FLOOR, Detector
 from trl_vlm_halluc.vision.detectors import DEFAULT_DETECTOR, load_detector
 from trl_vlm_halluc.vision.images import ImageSource
 
-THRESHOLD = 0.9
+THRESHOLD = 0.7
 UNCERTAIN_THRESHOLD = 0.3
 _DESCRIPTION = "Model-labelled by trl-vlm-halluc"
 

@@ -1,6 +1,7 @@
 """The settings of a PPO run."""
 
 import math
+import os
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -134,6 +135,8 @@ class VLMPPOConfig(BaseConfig):
             self.instructions = [self.instructions]
         super().__post_init__()
         zero.load_models_whole()
+        if int(os.environ.get("WORLD_SIZE", "1")) > self.world_size:  # each would train alone, into one folder
+            raise InputError("Several processes were launched, but there is no GPU. To train on the CPU, set use_cpu.")
         self._n_gpu = min(self.n_gpu, 1)  # several GPUs take one process each; `DataParallel` cannot split a rollout
 
     def _check_ranges(self) -> None:

@@ -77,7 +77,7 @@ class PersistentTrainer(BaseTrainer):
 
     def _layout(self) -> dict[str, Any]:
         """What must stay the same for a step count to mean the same episodes."""
-        names = ("world_size", "local_batch_size", "steps_per_rollout", "num_generations")
+        names = ("world_size", "local_batch_size", "steps_per_rollout", "num_generations", "seed", "data_seed")
         return {
             **{name: getattr(self.args, name) for name in names},
             "base model": self.policy.backbone_fingerprint,

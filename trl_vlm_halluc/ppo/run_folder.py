@@ -28,8 +28,12 @@ def checkpoints(folder: StrPath) -> list[Path]:
     return sorted(found, key=lambda path: -int(path.name.removeprefix("checkpoint-")))
 
 
+def _has_results(folder: StrPath) -> bool:
+    return any((Path(folder) / name).exists() for name in _RESULT_FILES)
+
+
 def check_free(folder: StrPath) -> None:
-    if checkpoints(folder) or any((Path(folder) / name).exists() for name in _RESULT_FILES):
+    if checkpoints(folder) or _has_results(folder):
         raise InputError(
             f"{folder} already holds a run. Go on with it (--resume_from_checkpoint), replace it "
             "(--overwrite_output_dir), or choose another output_dir."
@@ -72,8 +76,11 @@ def damaged_file(checkpoint: Path) -> Path | None:
     return next((path for path, expected in paths if not path.is_file() or _hash(path) != expected), None)
 
 
-def checkpoint_to_resume(request: StrPath | bool, output_dir: StrPath) -> Path:
-    """`True` or a run folder means its newest whole checkpoint. A checkpoint given by name is never swapped."""
+def checkpoint_to_resume(request: StrPath | bool, output_dir: StrPath) -> Path | None:
+    """`True` or a run folder means its newest whole checkpoint. A checkpoint given by name is never swapped.
+
+    None means that the run was killed before it finished a save, and starts again.
+    """
     folder = Path(output_dir if isinstance(request, bool) else request)
     if not folder.is_dir():
         raise InputError(f"Cannot resume: there is no folder {folder}.")
@@ -90,4 +97,7 @@ def checkpoint_to_resume(request: StrPath | bool, output_dir: StrPath) -> Path:
             logger.log(logging.WARNING if faults else logging.INFO, " ".join([*faults, f"Resuming from {checkpoint}."]))
             return checkpoint
         faults.append(f"{damaged} is missing or damaged.")
+    if not _has_results(folder) and not any((path / MANIFEST_FILE).exists() for path in checkpoints(folder)):
+        logger.warning(" ".join([*faults, f"{folder} has not finished a checkpoint, so the run starts again."]))
+        return None
     raise InputError(" ".join([f"Cannot resume: {folder} has no whole checkpoint.", *faults]))

@@ -205,15 +205,16 @@ class VLMPPOTrainer(PersistentTrainer):
 
     def train(self, resume_from_checkpoint: StrPath | bool | None = None, **kwargs: Any) -> Any:
         """Train, and leave the finished model in `output_dir`. `True` resumes from the newest whole checkpoint."""
-        checkpoint = None
-        if request := resume_from_checkpoint or self.args.resume_from_checkpoint:
-            checkpoint = run_folder.checkpoint_to_resume(request, self.args.output_dir)
+        folder = Path(self.args.output_dir)
+        request = resume_from_checkpoint or self.args.resume_from_checkpoint
+        checkpoint = run_folder.checkpoint_to_resume(request, folder) if request else None
+        if checkpoint:
             self._load_progress(checkpoint)
-        is_own = checkpoint is not None and checkpoint.resolve().parent == Path(self.args.output_dir).resolve()
-        if not is_own and not self.args.overwrite_output_dir:
-            run_folder.check_free(self.args.output_dir)
-        elif not is_own and self.args.should_save:
-            run_folder.clear(self.args.output_dir)
+        is_same_run = checkpoint.resolve().parent == folder.resolve() if checkpoint else request is True
+        if not is_same_run and not self.args.overwrite_output_dir:
+            run_folder.check_free(folder)
+        elif not is_same_run and self.args.should_save:
+            run_folder.clear(folder)
         self.accelerator.wait_for_everyone()
 
         self.episodes = None
