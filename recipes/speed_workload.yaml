@@ -13,6 +13,7 @@ temperature: 1.0
 kl_coef: 0.02
 kl_target: 0
 learning_rate: 1.0e-6  # so that the captions keep their length
+lr_scheduler_type: constant
 activation_checkpointing: false
 lora_r: 8
 lora_alpha: 16

@@ -14,6 +14,7 @@ SMALL = {
     "num_ppo_epochs": 1,
     "temperature": 1.0,
     "lr_scheduler_type": "constant",
+    "num_virtual_tokens": 0,
     "max_steps": 4,
     "disable_tqdm": True,
     "use_cpu": True,

@@ -51,6 +51,7 @@ def test_greedy_tokens_equal_stock_generate_while_rows_leave_the_batch(family_di
     policy.backbone.generation_config.update(eos_token_id=eos, pad_token_id=eos[0])
     completions = policy.generate(images, texts, 12)
 
+    assert policy.generate([images[0]] * 5, texts, 12, batch_size=2) == policy.generate([images[0]] * 5, texts, 12)
     assert len({len(completion.token_ids) for completion in completions}) > 1
     for image, text, completion in zip(images, texts, completions, strict=True):
         expected = stock.greedy(image, text, 12, eos_token_id=eos, suppress_tokens=policy.head.banned.tolist())

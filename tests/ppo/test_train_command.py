@@ -8,6 +8,7 @@ from trl_vlm_halluc.cli.main import main
 RECIPE = """
 model_name_or_path: {model}
 total_episodes: 64
+num_mini_batches: 4
 response_length: 6
 learning_rate: 1e-4
 instructions: [Please, "A dog?"]

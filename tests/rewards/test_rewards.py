@@ -86,6 +86,13 @@ def test_credit_lands_on_the_word_and_adds_up_to_the_reward():
     assert total == [pytest.approx(sum(credit.value for credit in credits))]
 
 
+def test_a_denial_costs_less_than_an_invention():
+    invented, denied, silent = (
+        faithful(f"{LONG} There are {words}.") for words in ("two cars", "no cars", "no clouds")
+    )
+    assert invented < denied < silent
+
+
 def test_an_uncertain_object_is_between_true_and_invented():
     others = ["dog", "person", "bench"]
     assert faithful(LONG, others) < faithful(LONG, others, uncertain_objects=[["frisbee"]]) <= faithful(LONG)

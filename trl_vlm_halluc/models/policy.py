@@ -25,6 +25,7 @@ from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
 from trl_vlm_halluc.vision import image_digest, open_image
 
 Photo = tuple[str, Features]  # a picture's digest and features
+SHORT_REPLY = 8  # tokens
 
 
 class Policy(nn.Module):
@@ -163,11 +164,22 @@ class Policy(nn.Module):
     ) -> list[Completion]:
         """A greedy reply to each (image, prompt) pair. Neighbours with the same picture share its prefix."""
         pairs = list(zip(images, prompts, strict=True))
+        has_questions = len({id(image) for image, _ in pairs}) < len(pairs)
+        if not has_questions or len(pairs) <= batch_size or max_new_tokens <= SHORT_REPLY:
+            return self._greedy(pairs, max_new_tokens, batch_size)
+        # Among questions, each batch would decode its few captions nearly alone. Find the long replies, and pool them.
+        completions = self._greedy(pairs, SHORT_REPLY, batch_size)
+        long = [row for row, completion in enumerate(completions) if completion.truncated]
+        redone = self._greedy([pairs[row] for row in long], max_new_tokens, batch_size)
+        for row, completion in zip(long, redone, strict=True):
+            completions[row] = completion
+        return completions
+
+    def _greedy(self, pairs: list[tuple[Any, str]], max_new_tokens: int, batch_size: int) -> list[Completion]:
         completions = []
         for start in range(0, len(pairs), batch_size):
             batch = pairs[start : start + batch_size]
             photos = {key: self.encode(image) for key, image in {id(image): image for image, _ in batch}.items()}
-            completions += self.complete(
-                [self.prompt(photos[id(image)], text) for image, text in batch], max_new_tokens
-            )
+            prompts = [self.prompt(photos[id(image)], text) for image, text in batch]
+            completions += self.complete(prompts, max_new_tokens)
         return completions

@@ -11,7 +11,7 @@ from trl_vlm_halluc.ppo.config import VLMPPOConfig
 from trl_vlm_halluc.ppo.scoring import reward_name
 from trl_vlm_halluc.ppo.trl_base import BaseConfig
 
-_SHARED_SETTINGS = ("seed", "max_steps", "warmup_steps", "weight_decay", "max_grad_norm")
+_SHARED_SETTINGS = ("seed", "max_steps", "warmup_steps", "lr_scheduler_kwargs", "weight_decay", "max_grad_norm")
 _PRIVATE_SETTINGS = ("model_init_kwargs", "overwrite_output_dir", "feature_cache_gb")
 _METRICS = ("episode", "chair_s", "chair_i", "recall", "f1", "completions/words", "objective/kl_per_token")
 

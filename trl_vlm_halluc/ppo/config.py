@@ -12,12 +12,13 @@ from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.models.features import DEFAULT_CACHE_GB
 from trl_vlm_halluc.ppo import zero
 from trl_vlm_halluc.ppo.trl_base import BaseConfig
-from trl_vlm_halluc.prompts import DEFAULT_PROMPT, MAX_CAPTION_TOKENS
+from trl_vlm_halluc.prompts import DEFAULT_PROMPT
 
-LORA_LEARNING_RATE = 1e-3
+LORA_LEARNING_RATE = 2e-3
+DECAY_STEPS = 32
 SOFT_PROMPT_LEARNING_RATE = 3e-2
 DEFAULT_PASSES = 4
-DEFAULT_MAX_EPISODES = 4096
+DEFAULT_MAX_EPISODES = 2560
 INSTRUCTIONS = (
     DEFAULT_PROMPT,
     "Describe this photo in detail.",
@@ -55,7 +56,7 @@ class VLMPPOConfig(BaseConfig):
 
     # Rollouts
     num_generations: int = setting(4, "Captions sampled for each photo. They share its features and its prefix.")
-    response_length: int = setting(MAX_CAPTION_TOKENS, "Token limit of a caption. One that reaches it ends there.")
+    response_length: int = setting(112, "Token limit of a caption. One that reaches it ends there.")
     temperature: float = setting(0.7, "Sampling temperature. Nothing else shapes the distribution.")
     instructions: list[str] = setting(
         list(INSTRUCTIONS), "A photo with no `prompt` gets a random one of these. Evaluation uses the first."
@@ -66,8 +67,8 @@ class VLMPPOConfig(BaseConfig):
 
     # PPO
     per_device_train_batch_size: int = setting(8, "Captions in one forward and backward pass.")
-    gradient_accumulation_steps: int = setting(2, "Passes that add up to one step.")
-    num_mini_batches: int = setting(2, "Steps in one epoch over a rollout.")
+    gradient_accumulation_steps: int = setting(1, "Passes that add up to one step.")
+    num_mini_batches: int = setting(8, "Steps in one epoch over a rollout.")
     num_ppo_epochs: int = setting(1, "Epochs over each rollout.")
     cliprange: float = setting(0.2, "Clip range of the probability ratio.")
     cliprange_value: float = setting(0.2, "Clip range of the critic's values.")
@@ -79,7 +80,7 @@ class VLMPPOConfig(BaseConfig):
     whiten_rewards: bool = setting(False, "Scale the rewards to unit variance.")
     kl_coef: float = setting(0.02, "Initial weight of the per-token KL penalty against the base model.")
     kl_estimator: str = setting("k1", "Estimator of that KL.", choices=["k1", "k3"])
-    kl_target: float = setting(0.2, "KL per token that the weight adapts to reach. 0 keeps the weight fixed.")
+    kl_target: float = setting(0.3, "KL per token that the weight adapts to reach. 0 keeps the weight fixed.")
     kl_horizon: int = setting(1000, "Episodes over which the weight can change by about a fifth.")
 
     # Adapter and model
@@ -88,8 +89,8 @@ class VLMPPOConfig(BaseConfig):
     lora_target_modules: list[str] = setting(
         ["q_proj", "v_proj", "o_proj", "down_proj"], "The language model's layers that get LoRA, by name."
     )
-    lora_layer_share: float = setting(0.5, "The share of the language model's blocks, from the top, that get LoRA.")
-    num_virtual_tokens: int = setting(0, "Length of the soft prompt, or 0 for none.")
+    lora_layer_share: float = setting(1.0, "The share of the language model's blocks, from the top, that get LoRA.")
+    num_virtual_tokens: int = setting(20, "Length of the soft prompt, or 0 for none.")
     prompt_tuning_init_text: str = setting(
         "Name every object that you can clearly see, and nothing that you would have to guess. ",
         "The text that the soft prompt starts from. If empty, it starts from random words.",
@@ -105,7 +106,7 @@ class VLMPPOConfig(BaseConfig):
     )
     soft_prompt_learning_rate: float | None = setting(None, "Of the soft prompt, where it should differ from LoRA's.")
     critic_learning_rate: float = setting(3e-3, "Of the critic.")
-    lr_scheduler_type: str = setting("constant_with_warmup", "The schedule of all three rates.")
+    lr_scheduler_type: str = setting("inverse_sqrt", "Of all three rates. This one lets a run be extended exactly.")
 
     # TRL's defaults are bf16, which raises on a CPU, and activation checkpointing, which costs a third more.
     bf16: bool | None = setting(None, "Hold and run the backbone in bfloat16. On by default where a GPU supports it.")
@@ -131,6 +132,8 @@ class VLMPPOConfig(BaseConfig):
             )
         if self.learning_rate is None:
             self.learning_rate = LORA_LEARNING_RATE
+        if self.lr_scheduler_type == "inverse_sqrt" and not self.lr_scheduler_kwargs:
+            self.lr_scheduler_kwargs: dict | str | None = {"timescale": DECAY_STEPS}
         if isinstance(self.instructions, str):
             self.instructions = [self.instructions]
         super().__post_init__()

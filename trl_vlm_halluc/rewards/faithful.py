@@ -24,6 +24,8 @@ class FaithfulCaptionReward(Reward):
         first_invented_penalty: On top, for the first such class, since one is enough to spoil a caption.
         repeated_invented_penalty: For each further mention of such a class.
         uncertain_penalty: For the first mention of a class in `uncertain_objects`, which F1 leaves out.
+        denial_penalty: For naming a class only to deny it or compare with it. "There are no people" fills a caption at
+            no risk, and may be false.
         repetition_penalty: For each word that completes a 4-gram already used.
         vague_penalty: For each noun such as "vehicle" or "item", with which a policy can dodge the vocabulary.
         min_words: The length, repeats aside, from which a caption is long enough.
@@ -33,12 +35,13 @@ class FaithfulCaptionReward(Reward):
 
     vocabulary: Any = None
     true_bonus: float = 0.4
-    invented_penalty: float = 0.25
-    first_invented_penalty: float = 0.25
-    repeated_invented_penalty: float = 0.1
-    uncertain_penalty: float = 0.0
-    repetition_penalty: float = 0.05
-    vague_penalty: float = 0.05
+    invented_penalty: float = 0.9
+    first_invented_penalty: float = 0.5
+    repeated_invented_penalty: float = 0.2
+    uncertain_penalty: float = 0.1
+    denial_penalty: float = 0.4
+    repetition_penalty: float = 0.15
+    vague_penalty: float = 0.1
     min_words: int = 80
     short_penalty: float = 1.0
     prose_penalty: float = 3.0
@@ -65,6 +68,7 @@ class FaithfulCaptionReward(Reward):
         return [
             [
                 *self._object_credit(self.vocabulary.find(caption), self._classes(present), self._classes(unsure)),
+                *self._denial_credit(caption),
                 *self._wording_credit(caption),
             ]
             for caption, present, unsure in zip(captions, columns["objects"], uncertain, strict=True)
@@ -94,6 +98,12 @@ class FaithfulCaptionReward(Reward):
             previous, f1 = f1, 2 * true / max(true + invented + len(present), 1)
             if value := f1 - previous + term:
                 yield Credit(start, end, value)
+
+    def _denial_credit(self, caption: str) -> Iterator[Credit]:
+        asserted = {mention.name for mention in self.vocabulary.find(caption)}
+        for name, start, end in self.vocabulary.find(caption, asserted_only=False):
+            if name not in asserted:  # "no other dogs" is fine beside a dog
+                yield Credit(start, end, -self.denial_penalty)
 
     def _wording_credit(self, caption: str) -> Iterator[Credit]:
         matches = list(_WORD.finditer(caption))

@@ -1,0 +1,7 @@
+# trl-vlm-halluc train --config recipe.yaml --images COCO_PHOTOS --output_dir run
+extends: ../smolvlm-256m-human-free/recipe.yaml
+total_episodes: 1024
+lora_r: 0
+soft_prompt_learning_rate: 0.05
+reward_kwargs:
+  faithful: {denial_penalty: 0.0}
