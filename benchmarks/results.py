@@ -1,8 +1,8 @@
 """Train and evaluate the rows of docs/results.md, and print its tables. Run it again to resume.
 
-    python benchmarks/results.py --coco FOLDER --synonyms FILE --output_dir results [--ablations]
+    python benchmarks/results.py --coco FOLDER --synonyms FILE --questions FILE... --output_dir results [--ablations]
 
-FOLDER has `train/` and `test/` photos, and `annotations/{chair_objects,captions,instances}_{train,test}.json`.
+FOLDER has `train/`, `test/` and `pope/` photos, and `annotations/{chair_objects,captions,instances}_PART.json`.
 """
 
 import argparse
@@ -79,12 +79,12 @@ def train_ablations(args):
     return models | {"grpo-same-time": folder / "merged"}
 
 
-def evaluate(args, name, model, flags="--no_pope"):
+def evaluate(args, name, model, flags="--no_pope", part="test"):
     folder = args.output_dir / "evals" / name
     if not (folder / "results.json").exists():
-        truth = f"--annotations {args.coco}/annotations/chair_objects_test.json --protocol reference"
+        truth = f"--annotations {args.coco}/annotations/chair_objects_{part}.json --protocol reference"
         flags += f" --synonyms {args.synonyms} --output_dir {folder}"
-        run(f"eval --model_name_or_path {model} --images {args.coco}/test {truth} {flags}")
+        run(f"eval --model_name_or_path {model} --images {args.coco}/{part} {truth} {flags}")
     return folder
 
 
@@ -131,13 +131,13 @@ def report(args, folders):
             )
         rows[name] = json.loads(path.read_text())
     print_table(["BLEU", "METEOR", "BERTScore"], rows)
-    command(["compare", str(folders["base"]), str(folders["human-free"])])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--coco", type=Path, required=True)
     parser.add_argument("--synonyms", required=True, help="The published CHAIR script's word list.")
+    parser.add_argument("--questions", nargs="+", required=True, help="POPE's questions about the `pope/` photos.")
     parser.add_argument("--output_dir", type=Path, required=True)
     parser.add_argument("--ablations", action="store_true", help="Also train each reward and recipe at one budget.")
     parser.add_argument("--episodes", type=int, default=640, help="That budget.")
@@ -146,10 +146,10 @@ def main():
     args.output_dir.mkdir(parents=True, exist_ok=True)
 
     folders = {
-        "base": evaluate(args, "base", MODEL, ""),
+        "base": evaluate(args, "base", MODEL),
         "hard-prompts": evaluate(args, "hard-prompts", MODEL, "--no_pope --hard_prompts"),
         "short-instruction": evaluate(args, "short", MODEL, "--no_pope --prompt 'Describe this image briefly.'"),
-        "human-free": evaluate(args, "human-free", ADAPTERS / "smolvlm-256m-human-free", ""),
+        "human-free": evaluate(args, "human-free", ADAPTERS / "smolvlm-256m-human-free"),
         "soft-prompt": evaluate(args, "soft-prompt", ADAPTERS / "smolvlm-256m-soft-prompt"),
     }
     ours, base = (load_evaluation(folders[name]).chair.scores()["length"] for name in ("human-free", "base"))
@@ -158,6 +158,9 @@ def main():
     if args.ablations:
         folders |= {name: evaluate(args, name, model) for name, model in train_ablations(args).items()}
     report(args, folders)
+    questions = shlex.join(["--questions", *args.questions])
+    models = {"pope-base": MODEL, "pope-human-free": ADAPTERS / "smolvlm-256m-human-free"}
+    run(shlex.join(["compare", *(str(evaluate(args, *item, questions, "pope")) for item in models.items())]))
 
 
 if __name__ == "__main__":
