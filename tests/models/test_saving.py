@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import tiny
@@ -9,6 +10,8 @@ from trl_vlm_halluc import export, load_policy
 from trl_vlm_halluc.cli.main import main
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.models import save_policy
+
+ADAPTER_FOLDERS = Path(__file__).parents[2] / "examples/adapters"
 
 
 @pytest.fixture
@@ -59,3 +62,13 @@ def test_another_family_is_refused_by_name(tmp_path):
     transformers.GPT2Config().save_pretrained(tmp_path)
     with pytest.raises(InputError, match="'gpt2' are not supported"):
         load_policy(tmp_path)
+
+
+@pytest.mark.parametrize("folder", sorted(ADAPTER_FOLDERS.iterdir()), ids=lambda path: path.name)
+def test_a_shipped_adapter_is_small_and_captions_a_real_photo(folder):
+    from skimage import data
+
+    assert sum(path.stat().st_size for path in folder.iterdir()) < 5e6
+    policy = load_policy(folder, device="cpu")
+    assert "cat" in policy.generate([data.chelsea()], ["Please describe this image in detail."], 16)[0].text
+    assert len(policy.trained_on) >= 256
