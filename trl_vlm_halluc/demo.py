@@ -94,7 +94,8 @@ def _marked(caption: str, objects: Sequence[str], vocabulary: Vocabulary) -> Tex
         else:
             text.append(caption[start:end], "green")
         position = end
-    return text.append(caption[position:])
+    text.append(caption[position:])
+    return text.append(f"\nMissed: {', '.join(sorted(match.missed))}", "yellow") if match.missed else text
 
 
 def _summary(captions: Sequence[str], objects: Sequence[Sequence[str]], vocabulary: Vocabulary) -> str:
