@@ -12,6 +12,7 @@ response_length: 128
 temperature: 1.0
 kl_coef: 0.02
 kl_target: 0
+question_weight: 0
 learning_rate: 1.0e-6  # so that the captions keep their length
 lr_scheduler_type: constant
 activation_checkpointing: false

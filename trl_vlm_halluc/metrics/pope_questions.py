@@ -76,7 +76,10 @@ def _usual_companions(there: list[str], absent: list[str], together: Mapping[str
     return chosen
 
 
-def _row(question_id: int, image: Any, name: str, label: str) -> dict[str, Any]:
+def presence_question(name: str) -> str:
     article = "an" if name[0].lower() in "aeiou" else "a"
-    text = f"Is there {article} {name} in the image?"
-    return {"question_id": question_id, "image": image, "text": text, "label": label, "object": name}
+    return f"Is there {article} {name} in the image?"
+
+
+def _row(question_id: int, image: Any, name: str, label: str) -> dict[str, Any]:
+    return {"question_id": question_id, "image": image, "text": presence_question(name), "label": label, "object": name}

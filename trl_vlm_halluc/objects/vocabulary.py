@@ -75,6 +75,10 @@ class Vocabulary:
         """The class of a data set's or a detector's label, if it has one."""
         return label if label in self.classes else self._labels.get(phrase(label))
 
+    def classes_of(self, labels: Iterable[str] | None) -> set[str]:
+        """The classes that these labels name. Labels outside the vocabulary are left out."""
+        return {name for label in labels or () if (name := self.canonical(label))}
+
     def find(self, text: str, asserted_only: bool = True) -> list[Mention]:
         """The objects that the text says are there, in order. Each naming of an object is one mention.
 

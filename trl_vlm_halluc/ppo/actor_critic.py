@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from trl_vlm_halluc.models.packing import Prompt
 from trl_vlm_halluc.models.policy import Policy
+from trl_vlm_halluc.ppo.questions import Question
 
 CAPTION, WORD = 0, 1  # the two kinds of credit, each with its own discount and its own value
 
@@ -34,13 +35,29 @@ class ActorCritic(nn.Module):
         return self.critic(states.to(self.critic.weight.dtype)).float()
 
     def forward(
-        self, prompts: Sequence[Prompt], responses: Sequence[Sequence[int]], states: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The policy's log-probs [N] and entropies [N], and the values [N, 2]."""
+        self,
+        prompts: Sequence[Prompt],
+        responses: Sequence[Sequence[int]],
+        states: Tensor,
+        questions: Sequence[Question] = (),
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The policy's log-probs [N] and entropies [N], the values [N, 2], and the right answers' log-probs [Q]."""
         with torch.autocast(states.device.type, enabled=False):  # the same arithmetic as in sampling
-            hidden = self.policy.decoder.read(prompts, responses)
+            # One pass, so that a question shares its photo's prefix with the captions.
+            hidden = self.policy.decoder.read(
+                [*prompts, *(question.prompt for question in questions)],
+                [*responses, *(question.answer_ids[:1] for question in questions)],
+            )
             tokens = _flat(responses, hidden.device)
-            return *self.policy.head.differentiable_log_probs(hidden, tokens, self.temperature), self.values(states)
+            hidden, asked = hidden.split([len(tokens), len(questions)])
+            log_probs, entropy = self.policy.head.differentiable_log_probs(hidden, tokens, self.temperature)
+            return log_probs, entropy, self.values(states), self._answer_log_probs(asked, questions)
+
+    def _answer_log_probs(self, hidden: Tensor, questions: Sequence[Question]) -> Tensor:
+        if not questions:
+            return hidden.new_zeros(0)
+        log_probs = self.policy.head.logits(hidden).log_softmax(-1)
+        return torch.stack([row[q.answer_ids].logsumexp(0) for row, q in zip(log_probs, questions, strict=True)])
 
     def load_state_dict(self, state_dict: Any, strict: bool = True, assign: bool = False) -> Any:
         """DeepSpeed resumes through this, from a checkpoint that leaves the frozen backbone out."""

@@ -18,7 +18,7 @@ LORA_LEARNING_RATE = 2e-3
 DECAY_STEPS = 32
 SOFT_PROMPT_LEARNING_RATE = 3e-2
 DEFAULT_PASSES = 4
-DEFAULT_MAX_EPISODES = 2560
+DEFAULT_MAX_EPISODES = 5120
 INSTRUCTIONS = (
     DEFAULT_PROMPT,
     "Describe this photo in detail.",
@@ -82,6 +82,9 @@ class VLMPPOConfig(BaseConfig):
     kl_estimator: str = setting("k1", "Estimator of that KL.", choices=["k1", "k3"])
     kl_target: float = setting(0.3, "KL per token that the weight adapts to reach. 0 keeps the weight fixed.")
     kl_horizon: int = setting(1000, "Episodes over which the weight can change by about a fifth.")
+    question_weight: float = setting(
+        5.0, "Each photo with `objects` is also asked two yes-or-no questions. An answer's weight in tokens, or 0."
+    )
 
     # Adapter and model
     lora_r: int = setting(8, "LoRA's rank, or 0 for no LoRA. A `peft_config` replaces this and the next five.")
@@ -148,7 +151,7 @@ class VLMPPOConfig(BaseConfig):
             "per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps num_mini_batches "
             "num_ppo_epochs cliprange cliprange_value lora_layer_share"
         )
-        not_negative = "kl_coef kl_target vf_coef lora_r num_virtual_tokens feature_cache_gb learning_rate"
+        not_negative = "kl_coef kl_target vf_coef question_weight lora_r num_virtual_tokens feature_cache_gb learning_rate"
         for names, holds, rule in (
             (positive, lambda value: value > 0, "above 0"),
             (not_negative, lambda value: value >= 0, "0 or more"),

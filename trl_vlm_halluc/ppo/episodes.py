@@ -24,6 +24,7 @@ class Draw(IntEnum):
     INSTRUCTION = 1
     TOKENS = 2
     MINI_BATCHES = 3
+    QUESTIONS = 4
 
 
 def random(seed: int, draw: Draw, *counters: int) -> np.random.Generator:

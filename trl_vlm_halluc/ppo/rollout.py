@@ -15,6 +15,7 @@ from trl_vlm_halluc.ppo import advantages as estimate
 from trl_vlm_halluc.ppo.actor_critic import CAPTION, WORD, ActorCritic
 from trl_vlm_halluc.ppo.config import VLMPPOConfig
 from trl_vlm_halluc.ppo.episodes import Draw, Example, Schedule, random
+from trl_vlm_halluc.ppo.questions import Question, Quiz
 from trl_vlm_halluc.ppo.scoring import Scorer, Scores, credit_per_token
 
 
@@ -40,6 +41,7 @@ class Episodes:
     examples: list[Example]
     prompts: list[Prompt]
     reference_prompts: list[Prompt]
+    questions: list[list[Question]]  # a visit's go with its first episode, so that any batching asks them once
 
 
 @dataclass
@@ -53,16 +55,22 @@ class Outcome:
 
 class Collector:
     def __init__(
-        self, model: ActorCritic, schedule: Schedule, scorer: Scorer, args: VLMPPOConfig, total: estimate.Total
+        self,
+        model: ActorCritic,
+        schedule: Schedule,
+        scorer: Scorer,
+        quiz: Quiz,
+        args: VLMPPOConfig,
+        total: estimate.Total,
     ) -> None:
         self.model, self.schedule, self.scorer, self.args, self.total = model, schedule, scorer, args, total
-        self.policy = model.policy
+        self.policy, self.quiz = model.policy, quiz
 
     def episodes(self, rollout: int) -> Episodes:
         first = rollout * self.args.batch_size + self.args.process_index * self.args.local_batch_size
         numbers = range(first, first + self.args.local_batch_size)
         visits = [number // self.args.num_generations for number in numbers]
-        by_visit = {}
+        by_visit, questions = {}, {}
         for visit in dict.fromkeys(visits):
             example = self.schedule.example(visit)
             photo = self.policy.encode(example.row["image"])
@@ -71,7 +79,10 @@ class Collector:
                 self.policy.prompt(photo, example.instruction),
                 self.policy.prompt(photo, example.instruction, with_soft_prompt=False),
             )
-        return Episodes(numbers, visits, *map(list, zip(*(by_visit[visit] for visit in visits), strict=True)))
+            if self.args.question_weight:
+                questions[visit * self.args.num_generations] = self.quiz.questions(visit, example.row, photo)
+        examples, prompts, references = map(list, zip(*(by_visit[visit] for visit in visits), strict=True))
+        return Episodes(numbers, visits, examples, prompts, references, [questions.get(n, []) for n in numbers])
 
     @torch.no_grad()
     def collect(self, episodes: Episodes, kl_coef: float, trainer_state: Any) -> tuple[Experience, Outcome]:

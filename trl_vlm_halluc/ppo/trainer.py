@@ -27,6 +27,7 @@ from trl_vlm_halluc.ppo.episodes import Photos, Schedule
 from trl_vlm_halluc.ppo.flow import RolloutFlow
 from trl_vlm_halluc.ppo.loss import policy_loss, value_loss
 from trl_vlm_halluc.ppo.persistence import PersistentTrainer
+from trl_vlm_halluc.ppo.questions import Quiz
 from trl_vlm_halluc.ppo.rollout import Collector, Episodes, Experience, batches, mini_batch
 from trl_vlm_halluc.ppo.scoring import RewardFunc, Scorer
 from trl_vlm_halluc.ppo.validation import greedy_metrics
@@ -93,7 +94,8 @@ class VLMPPOTrainer(PersistentTrainer):
             optimizers=optimizers,
         )
         zero.load_models_whole()
-        self.collector = Collector(actor_critic, self.schedule, self.scorer, args, self._total)
+        quiz = Quiz(self.photos, self.vocabulary, self.policy, args.seed)
+        self.collector = Collector(actor_critic, self.schedule, self.scorer, quiz, args, self._total)
         self.kl_coef = args.kl_coef
         self.episodes: Episodes | None = None
         self.rollout_metrics = {}
@@ -151,8 +153,10 @@ class VLMPPOTrainer(PersistentTrainer):
         mask = self.experience.mask[rows]
         old = Experience(**{name: tensor[rows][mask] for name, tensor in vars(self.experience).items()})  # [N, ...]
         responses = [response.tolist() for response in old.tokens.split(mask.sum(1).tolist())]
+        prompts = [self.episodes.prompts[row] for row in rows]
+        questions = [question for row in rows for question in self.episodes.questions[row]]
 
-        log_probs, entropy, values = model([self.episodes.prompts[row] for row in rows], responses, old.states)
+        log_probs, entropy, values, answer_log_probs = model(prompts, responses, old.states, questions)
         pg_loss, pg_clipped = policy_loss(log_probs, old.log_probs, old.advantages, args.cliprange)
         vf_loss, vf_clipped = value_loss(values, old.values, old.returns, args.cliprange_value)
 
@@ -167,7 +171,9 @@ class VLMPPOTrainer(PersistentTrainer):
             "val/ratio": log_ratio.exp(),
         }.items():
             self.update_series[name].append(value.detach().float().mean().item())
-        return (pg_loss.sum() + args.vf_coef * vf_loss.sum()) / num_items_in_batch
+        self.update_series["loss/question_avg"] += answer_log_probs.detach().neg().tolist()
+        loss = pg_loss.sum() + args.vf_coef * vf_loss.sum() - args.question_weight * answer_log_probs.sum()
+        return loss / num_items_in_batch
 
     def create_optimizer(self, model: Any = None) -> Any:
         if self.optimizer is None:

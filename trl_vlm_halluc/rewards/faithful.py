@@ -34,7 +34,7 @@ class FaithfulCaptionReward(Reward):
     """
 
     vocabulary: Any = None
-    true_bonus: float = 0.4
+    true_bonus: float = 0.5
     invented_penalty: float = 0.9
     first_invented_penalty: float = 0.5
     repeated_invented_penalty: float = 0.2
@@ -65,17 +65,13 @@ class FaithfulCaptionReward(Reward):
         """Each caption's reward by span. What the spans leave over, the prose penalty, is for the whole caption."""
         captions = self.captions(completions, columns)
         uncertain = columns.get("uncertain_objects") or [()] * len(captions)
-        return [
-            [
-                *self._object_credit(self.vocabulary.find(caption), self._classes(present), self._classes(unsure)),
-                *self._denial_credit(caption),
-                *self._wording_credit(caption),
-            ]
-            for caption, present, unsure in zip(captions, columns["objects"], uncertain, strict=True)
-        ]
+        return [list(self._credit(*row)) for row in zip(captions, columns["objects"], uncertain, strict=True)]
 
-    def _classes(self, labels: Sequence[str] | None) -> set[str]:
-        return {name for label in labels or () if (name := self.vocabulary.canonical(label))}
+    def _credit(self, caption: str, present: Sequence[str] | None, uncertain: Sequence[str] | None) -> Iterator[Credit]:
+        mentions, classes_of = self.vocabulary.find(caption), self.vocabulary.classes_of
+        yield from self._object_credit(mentions, classes_of(present), classes_of(uncertain))
+        yield from self._denial_credit(caption, {mention.name for mention in mentions})
+        yield from self._wording_credit(caption)
 
     def _object_credit(self, mentions: list[Mention], present: set[str], uncertain: set[str]) -> Iterator[Credit]:
         """A class's first mention gets the change in F1 that it causes, so these changes add up to the F1."""
@@ -99,8 +95,7 @@ class FaithfulCaptionReward(Reward):
             if value := f1 - previous + term:
                 yield Credit(start, end, value)
 
-    def _denial_credit(self, caption: str) -> Iterator[Credit]:
-        asserted = {mention.name for mention in self.vocabulary.find(caption)}
+    def _denial_credit(self, caption: str, asserted: set[str]) -> Iterator[Credit]:
         for name, start, end in self.vocabulary.find(caption, asserted_only=False):
             if name not in asserted:  # "no other dogs" is fine beside a dog
                 yield Credit(start, end, -self.denial_penalty)
