@@ -95,7 +95,7 @@ def limits(trainer, tokens):
     """Seconds a caption that each phase's matrix products alone take, at the best rates that this machine shows."""
     import torch
 
-    from trl_vlm_halluc.models.kernels import linear
+    from trl_vlm_halluc.kernels import linear
 
     def best_time(rows, inputs, outputs):
         x, weight = torch.randn(rows, inputs), torch.randn(inputs, outputs).t()

@@ -8,8 +8,8 @@ import pytest
 import trl_vlm_halluc
 
 PACKAGE = Path(trl_vlm_halluc.__file__).parent
-LAYERS = """errors storage prompts processes recipes objects metrics vision data models clients evaluation rewards ppo
-demo cli __main__"""
+LAYERS = """errors storage prompts processes recipes kernels objects metrics vision data models clients evaluation
+rewards ppo bbvpe demo cli __main__"""
 
 
 def test_imports_point_one_way():

@@ -1,8 +1,11 @@
 """Errors whose message tells the user what to change."""
 
 import importlib
+import pkgutil
+import sys
 from collections.abc import Iterable
 from types import ModuleType
+from typing import Any
 
 
 class InputError(ValueError):
@@ -24,3 +27,16 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise InputError(
             f"{error.name} is not installed. Install the '{extra}' extra: pip install '.[{extra}]' in the checkout."
         ) from error
+
+
+def import_object(path: str, kind: str, built_in: Iterable[str]) -> Any:
+    """A user's function or class, which a flag names as `module.name` in place of one of the `built_in` ones."""
+    if "." not in path:
+        raise InputError(f"Unknown {kind} '{path}'. Give one of {listed(built_in)}, or a path such as module.function.")
+    sys.path.append(".")  # as TRL's scripts do, so that a file in the working directory is found
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"The {kind} '{path}' could not be imported: {error}") from error
+    finally:
+        sys.path.remove(".")

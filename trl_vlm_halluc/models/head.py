@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from trl_vlm_halluc.models.kernels import linear
+from trl_vlm_halluc.kernels import linear
 
 CHUNK = 128  # rows of logits alive at a time
 

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.kernels import speed_up_linear_layers
 from trl_vlm_halluc.models.adapters import PeftConfigs, SoftPrompt, add_lora, split_peft_configs
 from trl_vlm_halluc.models.decoder import CausalDecoder
 from trl_vlm_halluc.models.families import family_for
 from trl_vlm_halluc.models.features import FeatureCache, Features, fingerprint
 from trl_vlm_halluc.models.generation import Completion, Sampling, decode
 from trl_vlm_halluc.models.head import TokenHead
-from trl_vlm_halluc.models.kernels import speed_up_linear_layers
 from trl_vlm_halluc.models.packing import Prompt
 from trl_vlm_halluc.models.seq2seq import Seq2SeqDecoder
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS

@@ -1,12 +1,10 @@
 """Rewards by name, for flags and recipes."""
 
 import inspect
-import pkgutil
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
-from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.errors import InputError, import_object, listed
 from trl_vlm_halluc.rewards.faithful import FaithfulCaptionReward
 from trl_vlm_halluc.rewards.paper import ChairReward, LengthReward, ObjectF1Reward
 
@@ -31,7 +29,7 @@ def load_rewards(
 
 
 def _load(name: str, settings: dict[str, Any], vocabulary: Any) -> Callable[..., Any]:
-    reward: Any = REWARDS.get(name) or _imported(name)
+    reward: Any = REWARDS.get(name) or import_object(name, "reward", REWARDS)
     if not inspect.isclass(reward):
         if settings:
             raise InputError(f"The reward {name} is a function, and takes no reward_kwargs.")
@@ -44,15 +42,3 @@ def _load(name: str, settings: dict[str, Any], vocabulary: Any) -> Callable[...,
     except TypeError as error:
         raise InputError(f"The reward {name} {error}. It takes {listed(signature.parameters, 20)}.") from error
     return cast(Callable[..., Any], reward(**settings))
-
-
-def _imported(name: str) -> Any:
-    if "." not in name:
-        raise InputError(f"Unknown reward '{name}'. Give one of {listed(REWARDS)}, or a path such as module.function.")
-    sys.path.append(".")  # as TRL's scripts do, so that a file in the working directory is found
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"The reward '{name}' could not be imported: {error}") from error
-    finally:
-        sys.path.remove(".")

@@ -55,14 +55,16 @@ class Detector(ABC):
         # Cached pictures stay out of the bar, where they would spoil the time remaining.
         new = [index for index in rows if not (self._folder / _entry(digests[index])).exists()]
         for index in tqdm(new, desc="Detecting objects", unit="photo", disable=not (new and is_main_process())):
-            self._detections(images[index], digests[index])
-        return [self._detections(images[index], digests[index]) for index in rows]
+            self.detections(images[index], digests[index])
+        return [self.detections(images[index], digests[index]) for index in rows]
 
-    def _detections(self, source: ImageSource, digest: str) -> list[Detection]:
-        rows = self._cached(_entry(digest), lambda: self._run(open_image(source)))
+    def detections(self, source: ImageSource, digest: str) -> list[Detection]:
+        """Those of one picture, from the cache if it has them."""
+        rows = self._cached(_entry(digest), lambda: self.run(open_image(source)))
         return [Detection(class_id, score, tuple(bbox)) for class_id, score, bbox in rows]
 
-    def _run(self, image: Image.Image) -> list[Detection]:
+    def run(self, image: Image.Image) -> list[Detection]:
+        """Detect without the cache."""
         # One picture at a time: padding it to its neighbours in a batch would change its scores.
         found = []
         for class_id, score, corners in self._predict(image):

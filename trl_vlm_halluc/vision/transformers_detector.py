@@ -1,6 +1,7 @@
 """Any object detector of transformers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,18 @@ from trl_vlm_halluc.vision.detector import SCORE_FLOOR, Detector, files_digest
 _MODEL_FILES = {".json", ".safetensors", ".bin"}
 # Ids that COCO never annotated. DETR's config names them ("hat", "window"), but the model cannot find them.
 _COCO_GAPS = (0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83, 91)
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    from transformers import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
 
 
 class TransformersDetector(Detector):
@@ -46,20 +59,17 @@ class TransformersDetector(Detector):
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         import torch
-        from transformers import AutoImageProcessor, AutoModelForObjectDetection, logging
+        from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-        verbosity = logging.get_verbosity()
-        logging.set_verbosity_error()  # DETR prints a table of unused counters; what matters is checked below
         try:
-            model, loading = AutoModelForObjectDetection.from_pretrained(
-                self.name, revision=self._commit, dtype=torch.float32, output_loading_info=True
-            )
+            with quiet_transformers():  # DETR prints a table of unused counters; what matters is checked below
+                model, loading = AutoModelForObjectDetection.from_pretrained(
+                    self.name, revision=self._commit, dtype=torch.float32, output_loading_info=True
+                )
             processor = AutoImageProcessor.from_pretrained(self.name, revision=self._commit)
         except (OSError, ValueError) as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"{self.name} could not be loaded as an object detector: {cause}") from error
-        finally:
-            logging.set_verbosity(verbosity)
         if missing := sorted(key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")):
             raise InputError(f"{self.name} is not a trained object detector: it lacks {listed(missing, 3)}.")
         return model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval(), processor
