@@ -15,7 +15,7 @@ from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.kernels import speed_up_linear_layers
 from trl_vlm_halluc.models.adapters import PeftConfigs, SoftPrompt, add_lora, split_peft_configs
 from trl_vlm_halluc.models.decoder import CausalDecoder
-from trl_vlm_halluc.models.families import family_for
+from trl_vlm_halluc.models.families import Family, family_for
 from trl_vlm_halluc.models.features import FeatureCache, Features, fingerprint
 from trl_vlm_halluc.models.generation import Completion, Sampling, decode
 from trl_vlm_halluc.models.head import TokenHead
@@ -41,19 +41,8 @@ class Policy(nn.Module):
         self.revision: str | None = None  # of the base model on the Hub
         self.trained_on: list[dict[str, Any]] = []  # the `image_id` and `digest` of each training photo
 
-        language = {*family.text_model.parameters(), *family.output_layer.parameters()}
-        vision = [parameter for parameter in backbone.parameters() if parameter not in language]
-        settings = (
-            transformers.__version__,
-            processor.to_json_string(),
-            backbone.config.vision_config.to_json_string(),
-        )
-        self.features = FeatureCache(fingerprint(vision, *settings))
-        self.backbone_fingerprint = fingerprint(
-            (parameter for parameter in backbone.parameters() if parameter in language),
-            self.features.encoder_key,
-            getattr(processor, "chat_template", None),
-        )
+        encoder_key, self.backbone_fingerprint, self.weights_fingerprint = _fingerprints(family)
+        self.features = FeatureCache(encoder_key)
 
         speed_up_linear_layers(backbone)
         is_seq2seq = family.text_model.config.is_encoder_decoder
@@ -85,6 +74,10 @@ class Policy(nn.Module):
     @property
     def has_adapter(self) -> bool:
         return self.soft_prompt is not None or self.lora_config is not None
+
+    @property
+    def is_4bit(self) -> bool:
+        return getattr(self.backbone, "is_loaded_in_4bit", False)
 
     def adapter_parameters(self) -> dict[str, nn.Parameter]:
         return {
@@ -183,3 +176,33 @@ class Policy(nn.Module):
             prompts = [self.prompt(photos[id(image)], text) for image, text in batch]
             completions += self.complete(prompts, max_new_tokens)
         return completions
+
+
+def _fingerprints(family: Family) -> tuple[str, str, str]:
+    """Hashes of what decides a photo's features, of what decides a reply, and of the weights alone.
+
+    The first two are keys of caches, and change with the version of transformers. The last outlives an upgrade, which
+    may also rename or reorder the weights.
+    """
+    hashes = []
+
+    def noted(parameters: Iterator[Tensor]) -> Iterator[Tensor]:  # so that each leaves an accelerator only once
+        for parameter in parameters:
+            values = parameter.detach().cpu()
+            hashes.append(fingerprint([values]))
+            yield values
+
+    backbone, processor = family.model, family.processor
+    language = {*family.text_model.parameters(), *family.output_layer.parameters()}
+    encoder_key = fingerprint(
+        noted(parameter for parameter in backbone.parameters() if parameter not in language),
+        transformers.__version__,
+        processor.to_json_string(),
+        backbone.config.vision_config.to_json_string(),
+    )
+    reply_key = fingerprint(
+        noted(parameter for parameter in backbone.parameters() if parameter in language),
+        encoder_key,
+        getattr(processor, "chat_template", None),
+    )
+    return encoder_key, reply_key, fingerprint([], sorted(hashes))

@@ -1,6 +1,7 @@
 """How `VLMPPOTrainer` saves, resumes and uploads: adapters only, atomically, and nothing private."""
 
 import json
+import logging
 import shutil
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ from trl_vlm_halluc.ppo.rollout import Experience
 from trl_vlm_halluc.ppo.scoring import Scorer
 from trl_vlm_halluc.ppo.trl_base import BaseTrainer
 from trl_vlm_halluc.storage import write_text
+
+logger = logging.getLogger(__name__)
 
 
 class PersistentTrainer(BaseTrainer):
@@ -69,7 +72,8 @@ class PersistentTrainer(BaseTrainer):
         """Those of the adapter that this run started from, and those visited so far."""
         visits = min(-(-self._episodes(steps) // self.args.num_generations), len(self.photos))
         indices = sorted(self.schedule.photo_index(visit) for visit in range(visits))
-        visited = [{"image_id": self.photos.ids[index], "digest": self.photos.digests[index]} for index in indices]
+        ids, digests, hashes = self.photos.ids, self.photos.digests, self.photos.perceptual_hashes
+        visited = [{"image_id": ids[i], "digest": digests[i], "perceptual_hash": hashes[i]} for i in indices]
         return list({photo["digest"]: photo for photo in [*self.policy.trained_on, *visited]}.values())
 
     def _episodes(self, steps: int) -> int:
@@ -80,9 +84,26 @@ class PersistentTrainer(BaseTrainer):
         names = ("world_size", "local_batch_size", "steps_per_rollout", "num_generations", "seed", "data_seed")
         return {
             **{name: getattr(self.args, name) for name in names},
-            "base model": self.policy.backbone_fingerprint,
+            "base model weights": self.policy.weights_fingerprint,
+            "image_splitting": self.policy.family.image_splitting,
             "photos": self.photos.fingerprint,
         }
+
+    def _migrated(self, layout: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+        """Early checkpoints hash the weights together with the version of transformers, under "base model"."""
+        if "base model" not in layout:
+            return layout
+        policy = self.policy
+        is_same = layout["base model"] == policy.backbone_fingerprint
+        described = config["base_model"], config["base_model_revision"], config.get("load_in_4bit", False)
+        if not is_same and described == (policy.backbone.name_or_path, policy.revision, policy.is_4bit):
+            logger.warning(
+                "This checkpoint was saved with another version of transformers, precision or copy of its base model. "
+                "It cannot tell which, so the base model is checked by its name alone."
+            )
+            is_same = True
+        weights = policy.weights_fingerprint if is_same else None
+        return {**layout, "base model weights": weights, "image_splitting": config["image_splitting"]}
 
     def _experience_file(self) -> str:
         return f"rollout_{self.args.process_index}.tensors"
@@ -116,9 +137,10 @@ class PersistentTrainer(BaseTrainer):
 
     def _load_progress(self, checkpoint: Path) -> None:
         """All of a checkpoint that `Trainer` does not know about."""
-        saved.read_policy_config(checkpoint)  # refuses a newer format
+        config = saved.read_policy_config(checkpoint) or {}  # refuses a newer format
         manifest = run_folder.read_manifest(checkpoint)
-        if changed := [name for name, value in self._layout().items() if manifest["layout"][name] != value]:
+        layout = self._migrated(manifest["layout"], config)
+        if changed := [name for name, value in self._layout().items() if layout[name] != value]:
             raise InputError(
                 f"Cannot resume: {checkpoint} had other {' and '.join(changed)}. Use the same as then, or start a new "
                 "run with the checkpoint as its model."
