@@ -4,8 +4,11 @@ Those modules import heavy libraries inside `run`, so that `--help` and a mistyp
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout
@@ -27,6 +30,8 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        _set_up_process()
     argv = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="trl-vlm-halluc", description="Fewer invented objects in image captions.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -54,3 +59,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _set_up_process() -> None:
+    """For a process that is the command's own, and not that of a program that calls `main`."""
+    # torch and transformers make millions of objects that live to the end. Searching them all for cycles, as they are
+    # imported and again at exit, takes seconds. Young garbage is still collected.
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1000)
+    atexit.register(gc.freeze)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # or "Loading weights" fills a log file

@@ -4,9 +4,10 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
+from trl_vlm_halluc.cli.config_flags import check_config_flags
 from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
 from trl_vlm_halluc.cli.recipes import apply_recipe
-from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.errors import InputError
 
 if TYPE_CHECKING:
     from trl_vlm_halluc import VLMPPOConfig, VLMPPOTrainer
@@ -15,7 +16,11 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Every field of VLMPPOConfig is a flag too, such as --total_episodes. --help_config lists them."
     parser.set_defaults(config_flags=[])
-    parser.add_argument("--config", metavar="RECIPE", help="A YAML file of flags. Flags given here override it.")
+    parser.add_argument(
+        "--config",
+        metavar="RECIPE",
+        help="A YAML file of flags, or a shipped one, such as paper_f1. Flags given here override it.",
+    )
     parser.add_argument("--model_name_or_path", metavar="M", help="A Hub id, a folder, or a run to train on from.")
     parser.add_argument("--output_dir", metavar="RUN", help="Where the run goes.")
     parser.add_argument(
@@ -49,13 +54,17 @@ def run(args: argparse.Namespace) -> None:
 
 
 def build_trainer(args: argparse.Namespace) -> "VLMPPOTrainer":
-    config = _config(args)
+    flags = _checked_flags(args)
+
+    from trl_vlm_halluc.rewards import load_rewards
+
+    rewards = load_rewards(args.reward_funcs or ["faithful"], args.reward_kwargs, args.vocabulary)
+    config = _config(args, flags)
 
     from trl_vlm_halluc import VLMPPOTrainer
     from trl_vlm_halluc.data import hold_back
     from trl_vlm_halluc.models.loading import check_model
     from trl_vlm_halluc.ppo import run_folder
-    from trl_vlm_halluc.rewards import load_rewards
 
     # Labelling can take long, so all that can be refused without the photos is refused first.
     if config.resume_from_checkpoint:
@@ -64,7 +73,6 @@ def build_trainer(args: argparse.Namespace) -> "VLMPPOTrainer":
     elif not config.overwrite_output_dir:
         run_folder.check_free(args.output_dir)
     check_model(args.model_name_or_path, **config.model_kwargs)
-    rewards = load_rewards(args.reward_funcs or ["faithful"], args.reward_kwargs, args.vocabulary)
 
     dataset, held_back = dataset_from_args(args, labels=True), None
     if args.eval_size:
@@ -72,20 +80,25 @@ def build_trainer(args: argparse.Namespace) -> "VLMPPOTrainer":
     return VLMPPOTrainer(args.model_name_or_path, rewards, config, dataset, held_back)
 
 
-def _config(args: argparse.Namespace) -> "VLMPPOConfig":
+def _checked_flags(args: argparse.Namespace) -> list[str]:
+    """The config's flags, from the recipe and the command line. Nothing slow is imported for these checks."""
     flags = [*apply_recipe(args, add_arguments), *args.config_flags]
+    check_config_flags(flags, [f"--{name}" for name in vars(args)])
     missing = [f"--{name}" for name in ("model_name_or_path", "output_dir") if not getattr(args, name)]
+    if not args.images and not args.dataset_name:
+        missing.append("--images or --dataset_name")
     if missing and not args.help_config:
         raise InputError(f"Give {' and '.join(missing)}, as a flag or in the recipe.")
+    return flags
 
+
+def _config(args: argparse.Namespace, flags: list[str]) -> "VLMPPOConfig":
     from transformers import HfArgumentParser
 
     from trl_vlm_halluc import VLMPPOConfig
 
     parser = HfArgumentParser(VLMPPOConfig, prog="trl-vlm-halluc train", usage="%(prog)s [flags]", allow_abbrev=False)
-    values, unknown = parser.parse_known_args(["--help"] if args.help_config else flags)
-    if unknown:
-        raise InputError(f"Unknown flags or recipe keys: {listed(unknown)}. See --help and --help_config.")
+    values = parser.parse_args(["--help"] if args.help_config else flags)
     resume = args.resume_from_checkpoint
     resume = {"true": True, "false": None}.get(str(resume).lower(), resume)
     values.output_dir, values.resume_from_checkpoint = args.output_dir, resume

@@ -50,9 +50,8 @@ class CausalDecoding:
 
     def feed(self, tokens: Tensor) -> None:
         self.cache.advance()
-        self.hidden = self.decoder.run(self.positions, self.cache, inputs_embeds=self.decoder.embed(tokens[:, None]))[
-            :, 0
-        ]
+        embeds = self.decoder.embed(tokens[:, None])
+        self.hidden = self.decoder.run(self.positions, self.cache, inputs_embeds=embeds)[:, 0]
         self.positions = self.positions + 1
 
     def keep(self, rows: Tensor) -> None:

@@ -54,10 +54,10 @@ def export(run: StrPath, output_dir: StrPath, dtype: str = "float32") -> None:
     folder = Path(output_dir)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty. Export to a new folder.")
-    policy = load_policy(run, device="cpu", load_in_4bit=False)
-    if not policy.has_adapter:
+    if not saved.read_policy_config(run):
         raise InputError(f"{run} has no adapter to export. Give the folder or the Hub id of a finished run.")
 
+    policy = load_policy(run, device="cpu", load_in_4bit=False)
     _merge_lora(policy.backbone)
     _untie(policy)
     banned = policy.head.banned.tolist()

@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, BitsAndBytesConfig
+from transformers.utils.hub import resolve_revision
 
 from trl_vlm_halluc.errors import InputError, import_extra, listed
 from trl_vlm_halluc.models import saved
@@ -36,24 +37,26 @@ def load_policy(
     base model is, if it has moved. `model_kwargs` go to `from_pretrained`.
     """
     source = os.fspath(model_name_or_path)
-    config = saved.read_policy_config(source)
-    if image_splitting is None:
-        image_splitting = saved.trained_with_splitting(source)
+    # Once the Hub has named the commit, its cache answers for every file, present or absent.
+    latest = resolve_revision(source, **_hub_access(model_kwargs))
+    config, was_split, trained_on = saved.read_training(source, latest)
     device = torch.device(device or PartialState().device)
     model_kwargs.setdefault("dtype", torch.float32 if device.type == "cpu" else "auto")
-    if config and config["base_model_revision"]:
-        model_kwargs.setdefault("revision", config["base_model_revision"])
 
-    base, family = check_model(base_model or source, **model_kwargs)
+    base = os.fspath(base_model or (config["base_model"] if config else source))
+    revision = model_kwargs.get("revision") or (config and config["base_model_revision"]) or None
+    model_kwargs["revision"] = resolve_revision(base, revision or latest, **_hub_access(model_kwargs))
+    family = _family(base, model_kwargs)
+    if Path(base).is_dir():
+        base = str(Path(base).resolve())  # a run must find it again from any working directory
     if load_in_4bit is None:
         load_in_4bit = bool(config and config.get("load_in_4bit"))
     if load_in_4bit:
         model_kwargs |= {"quantization_config": _four_bits(family, model_kwargs["dtype"]), "device_map": device}
     backbone = AutoModelForImageTextToText.from_pretrained(base, **model_kwargs)
-    processor = AutoProcessor.from_pretrained(base, **_hub_kwargs(model_kwargs))
-    policy = Policy(backbone.to(device), processor, image_splitting)
-    policy.revision = model_kwargs.get("revision")
-    policy.trained_on = saved.training_images(source)
+    processor = AutoProcessor.from_pretrained(base, revision=model_kwargs["revision"], **_hub_access(model_kwargs))
+    policy = Policy(backbone.to(device), processor, was_split if image_splitting is None else image_splitting)
+    policy.revision, policy.trained_on = revision, trained_on
     if config:
         adapters: list[Any] = [LoraConfig(**config["lora"])] if config["lora"] else []
         if config["num_virtual_tokens"]:
@@ -63,19 +66,24 @@ def load_policy(
     return policy
 
 
-def check_model(model_name_or_path: StrPath, **model_kwargs: Any) -> tuple[str, type[Family]]:
-    """Refuse a model that cannot be used, before its weights are downloaded. Returns its base model and family."""
+def check_model(model_name_or_path: StrPath, **model_kwargs: Any) -> None:
+    """Refuse a model that cannot be used, before its weights are downloaded."""
     config = saved.read_policy_config(model_name_or_path)
-    name = config["base_model"] if config else os.fspath(model_name_or_path)
-    if saved.find_file(name, "adapter_config.json"):
+    _family(config["base_model"] if config else os.fspath(model_name_or_path), model_kwargs)
+
+
+def _family(name: str, model_kwargs: dict[str, Any]) -> type[Family]:
+    revision = model_kwargs.get("revision")
+    if saved.find_file(name, "adapter_config.json", revision):
         raise InputError(f"{name} is a PEFT adapter. Merge it into its base model, and give the merged folder.")
     try:
-        model_type = AutoConfig.from_pretrained(name, trust_remote_code=False, **_hub_kwargs(model_kwargs)).model_type
+        config = AutoConfig.from_pretrained(
+            name, revision=revision, trust_remote_code=False, **_hub_access(model_kwargs)
+        )
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"Unknown model '{name}': it is no model folder, finished run or Hub id. {cause}") from error
-    # A run must find a local base model again from any working directory.
-    return str(Path(name).resolve()) if Path(name).is_dir() else name, family_for(model_type)
+    return family_for(config.model_type)
 
 
 def _four_bits(family: type[Family], dtype: Any) -> BitsAndBytesConfig:
@@ -89,8 +97,8 @@ def _four_bits(family: type[Family], dtype: Any) -> BitsAndBytesConfig:
     )
 
 
-def _hub_kwargs(model_kwargs: dict[str, Any]) -> dict[str, Any]:
-    return {key: model_kwargs[key] for key in ("revision", "token", "cache_dir") if key in model_kwargs}
+def _hub_access(model_kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {key: model_kwargs[key] for key in ("token", "cache_dir") if key in model_kwargs}
 
 
 def save_policy(policy: Policy, folder: StrPath) -> None:
@@ -107,7 +115,7 @@ def save_policy(policy: Policy, folder: StrPath) -> None:
         "base_model_revision": policy.revision,
         "kl_reference": "base_model",
         "image_splitting": policy.family.image_splitting,
-        "load_in_4bit": getattr(policy.backbone, "is_loaded_in_4bit", False),
+        "load_in_4bit": policy.is_4bit,
         "num_virtual_tokens": len(policy.soft_prompt.weight) if policy.soft_prompt else 0,
         "lora": lora,
     }

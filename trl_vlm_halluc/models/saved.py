@@ -5,7 +5,7 @@ They are not PEFT's files on purpose: PEFT would load a soft prompt at the wrong
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
@@ -20,27 +20,27 @@ EXPORT_FILE = "export_config.json"
 TRAINING_IMAGES_FILE = "training_images.json"
 
 
-def find_file(source: StrPath, name: str) -> Path | None:
+def find_file(source: StrPath, name: str, revision: str | None = None) -> Path | None:
     """A file of a local folder or of a Hub repository, if it has one."""
     if Path(source).is_dir():
         return path if (path := Path(source) / name).is_file() else None
     try:
-        return Path(hf_hub_download(str(source), name))
+        return Path(hf_hub_download(str(source), name, revision=revision))
     except (EntryNotFoundError, HfHubHTTPError, HFValidationError):
         return None
 
 
-def _read_json(source: StrPath, name: str) -> Any:
-    path = find_file(source, name)
+def _read_json(source: StrPath, name: str, revision: str | None = None) -> Any:
+    path = find_file(source, name, revision)
     try:
         return path and json.loads(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from error
 
 
-def read_policy_config(source: StrPath) -> dict[str, Any] | None:
+def read_policy_config(source: StrPath, revision: str | None = None) -> dict[str, Any] | None:
     """The description of a trained policy, or None for a plain model."""
-    config = _read_json(source, CONFIG_FILE)
+    config = _read_json(source, CONFIG_FILE, revision)
     if config is not None and config.get("format_version") != FORMAT_VERSION:
         raise InputError(
             f"{source} has format version {config.get('format_version')}, and this release reads {FORMAT_VERSION}. "
@@ -49,12 +49,21 @@ def read_policy_config(source: StrPath) -> dict[str, Any] | None:
     return config
 
 
-def trained_with_splitting(source: StrPath) -> bool:
-    """Whether a run, or the export of one, was trained with image splitting. A base model was not."""
-    config = read_policy_config(source) or _read_json(source, EXPORT_FILE)
-    return bool(config and config["image_splitting"])
-
-
-def training_images(model_name_or_path: StrPath) -> list[dict[str, Any]]:
+def training_images(model_name_or_path: StrPath, revision: str | None = None) -> list[dict[str, Any]]:
     """The `image_id` and `digest` of each photo that a run was trained on. A base model has none."""
-    return _read_json(model_name_or_path, TRAINING_IMAGES_FILE) or []
+    return _read_json(model_name_or_path, TRAINING_IMAGES_FILE, revision) or []
+
+
+class Training(NamedTuple):
+    """What a run, or the export of one, says of its training."""
+
+    config: dict[str, Any] | None  # of the adapter. An export and a base model have none
+    image_splitting: bool
+    images: list[dict[str, Any]]
+
+
+def read_training(source: StrPath, revision: str | None = None) -> Training:
+    config = read_policy_config(source, revision)
+    if not (settings := config or _read_json(source, EXPORT_FILE, revision)):
+        return Training(None, False, [])
+    return Training(config, settings["image_splitting"], training_images(source, revision))

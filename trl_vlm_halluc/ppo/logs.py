@@ -31,7 +31,11 @@ def gathered(series: Series) -> dict[str, list[Any]]:
 
 
 def means(series: Series) -> dict[str, float]:
-    return {name: fmean(values) for name, values in gathered(series).items() if values}
+    return _own_means(gathered(series))
+
+
+def _own_means(series: Series) -> dict[str, float]:
+    return {name: fmean(values) for name, values in series.items() if values}
 
 
 def caption_series(completions: Sequence[Completion], scores: Scores) -> dict[str, Any]:
@@ -79,8 +83,9 @@ def rollout_metrics(
 
 def update_metrics(series: Series) -> dict[str, float]:
     """From one value a forward pass."""
-    ratios = gathered(series).get("val/ratio")
-    return {**means(series), "val/ratio_var": pvariance(ratios)} if ratios else {}
+    joined = gathered(series)
+    ratios = joined.get("val/ratio")
+    return {**_own_means(joined), "val/ratio_var": pvariance(ratios)} if ratios else {}
 
 
 def log_samples(examples: list[Example], outcome: Outcome, episode: int, folder: Path, show: bool) -> None:

@@ -1,0 +1,82 @@
+"""What a command imports and prints before it works. benchmarks/commands.py has the times."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import tiny
+
+from trl_vlm_halluc.cli import config_flags
+from trl_vlm_halluc.cli.main import COMMANDS
+
+TRAIN = "train --model_name_or_path model --images photos --output_dir run"
+HEAVY = {"torch", "transformers", "datasets", "evaluate"}
+
+
+def run(command, folder=None):
+    """The finished process, the modules that it imported, and the rest of its standard error."""
+    argv = [sys.executable, "-X", "importtime", "-m", "trl_vlm_halluc", *command.split()]
+    done = subprocess.run(argv, capture_output=True, text=True, check=False, cwd=folder)
+    lines = done.stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines if line.startswith("import time:")}
+    assert "argparse" in imported
+    return done, imported, "\n".join(line for line in lines if not line.startswith("import time:"))
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+@pytest.mark.parametrize(("flag", "status"), [("--help", 0), ("--no_such_flag", 1)])
+def test_help_and_an_unknown_flag_import_nothing_heavy(command, flag, status):
+    done, imported, _ = run(f"{command} {flag}")
+    assert min(done.returncode, 1) == status and not imported & HEAVY
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"{TRAIN} --total_epsiodes 5", "Did you mean --total_episodes?"),
+        (f"{TRAIN} --anotations a.json", "Did you mean --annotations?"),
+        (f"{TRAIN} --total_episodes abc", "invalid int value: 'abc'"),
+        (f"{TRAIN} --use_cpu maybe", "give true or false"),
+        (f"{TRAIN} --lr_scheduler_type cosin", "invalid choice"),
+        (f"{TRAIN} --kl_estimator k2", "invalid choice"),
+        (f"{TRAIN} --reward_funcs f2", "Unknown reward 'f2'"),
+        (f"{TRAIN} --config paper_f2", "paper_f1"),
+        ("train --config paper_f1 --output_dir run", "Give --images"),
+    ],
+)
+def test_a_mistake_in_trains_flags_is_named_before_anything_heavy_is_imported(command, message, tmp_path):
+    done, imported, errors = run(command, tmp_path)
+    assert done.returncode and message in errors and not imported & HEAVY
+
+
+def test_the_quick_check_of_flags_agrees_with_the_real_parser():
+    from transformers import HfArgumentParser
+
+    from trl_vlm_halluc import VLMPPOConfig
+
+    quick = config_flags.source_parser()._option_string_actions
+    real = HfArgumentParser(VLMPPOConfig, add_help=False)._option_string_actions
+    assert set(real) == {flag for flag in quick if flag in real or not flag.startswith(("--no_", "--no-"))}
+    for flag, action in real.items():
+        assert quick[flag].nargs in (action.nargs, "*") or (quick[flag].nargs, action.nargs) == ("?", None), flag
+        assert (quick[flag].type in (int, float)) == (action.type in (int, float)), flag
+        if quick[flag].choices and action.choices:
+            assert set(quick[flag].choices) == set(action.choices), flag
+
+
+def test_the_quick_check_stands_aside_if_a_library_moves_its_fields(monkeypatch):
+    monkeypatch.setitem(config_flags._CLASSES, "TrainingArguments", "transformers/moved.py")
+    assert config_flags.source_parser() is None
+    config_flags.check_config_flags(["--seed", "1"], [])
+
+
+def test_training_imports_no_library_that_it_does_not_use_and_prints_no_noise(tiny_model_dir, tmp_path):
+    (tmp_path / "photos").mkdir()
+    tiny.picture(0).save(tmp_path / "photos/a.png")
+    (tmp_path / "objects.json").write_text(json.dumps({"a.png": ["dog"]}))
+    (tmp_path / "model").symlink_to(tiny_model_dir)
+    flags = "--annotations objects.json --max_steps 1 --response_length 4 --disable_tqdm true"
+    done, imported, errors = run(f"{TRAIN} {flags}", tmp_path)
+    assert (done.returncode, errors) == (0, "")
+    assert "peft" in imported and not imported & {"deepspeed", "bitsandbytes"}
