@@ -1,7 +1,6 @@
 """The paper's recipe on the training part of Karpathy's split of COCO, evaluated on its validation part.
 
-python examples/karpathy_coco.py recipes/paper_f1.yaml coco/ dataset_coco.json instances_train2014.json \
-    instances_val2014.json
+python examples/karpathy_coco.py paper_f1 coco/ dataset_coco.json instances_train2014.json instances_val2014.json
 """
 
 import json

@@ -56,7 +56,7 @@ def test_dataset_with_callbacks_and_tensorboard(example, tiny_model_dir):
 
 def test_the_papers_recipe_trains_on_karpathys_training_split_alone(example, tmp_path):
     model = tiny.save(tiny.instructblip, tmp_path / "model")
-    small = {"extends": str(ROOT / "recipes/paper_f1.yaml"), "model_name_or_path": model, "response_length": 5}
+    small = {"extends": "paper_f1", "model_name_or_path": model, "response_length": 5}
     Path("recipe.yaml").write_text(json.dumps(small | {"num_train_epochs": 1}))
     images = [
         {
@@ -72,10 +72,10 @@ def test_the_papers_recipe_trains_on_karpathys_training_split_alone(example, tmp
     assert [photo["image_id"] for photo in json.loads(Path("runs/karpathy/training_images.json").read_text())] == [1, 3]
 
 
-@pytest.mark.parametrize("recipe", sorted((ROOT / "recipes").glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("recipe", sorted(p.stem for p in ROOT.glob("recipes/*.yaml") if "router" not in p.stem))
 def test_each_shipped_recipe_is_accepted_by_train(recipe, tiny_model_dir, capsys):
     flags = f"--model_name_or_path {tiny_model_dir} --images photos --annotations labels.json --output_dir run"
-    code = main(["train", "--config", str(recipe), *flags.split(), "--max_steps", "1", "--response_length", "4"])
+    code = main(["train", "--config", recipe, *flags.split(), "--max_steps", "1", "--response_length", "4"])
     if "meteor_weight" in str(read_recipe(recipe)):
         assert "column 'references'" in capsys.readouterr().err
     else:

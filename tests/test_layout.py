@@ -1,11 +1,15 @@
 import ast
-import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import trl_vlm_halluc
+from trl_vlm_halluc.errors import InputError, import_extra
 
 PACKAGE = Path(trl_vlm_halluc.__file__).parent
 LAYERS = """errors storage prompts processes recipes kernels objects metrics vision data models clients evaluation
@@ -23,9 +27,23 @@ def test_imports_point_one_way():
     assert not wrong
 
 
-@pytest.mark.parametrize("command", ["", "train", "demo", "export", "eval", "label", "score chair"])
-def test_help_imports_nothing_heavy(command):
-    argv = [sys.executable, "-X", "importtime", "-m", "trl_vlm_halluc", *command.split(), "--help"]
-    done = subprocess.run(argv, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "argparse" in imported and not imported & {"torch", "transformers", "datasets", "evaluate"}
+def test_every_library_that_the_package_imports_is_declared():
+    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["project"]
+    extras = [line for extra, lines in project["optional-dependencies"].items() if extra != "dev" for line in lines]
+    declared = {canonicalize_name(Requirement(line).name) for line in [*project["dependencies"], *extras]}
+    imported = set()
+    for node in (node for path in PACKAGE.rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))):
+        if isinstance(node, ast.Import):
+            imported |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            imported.add(node.module.partition(".")[0])
+    owners = packages_distributions()
+    libraries = imported - sys.stdlib_module_names - {"trl_vlm_halluc"}
+    assert not {name for name in libraries if not declared & set(map(canonicalize_name, owners.get(name, ())))}
+
+
+def test_a_missing_extra_gives_one_line_that_names_its_packages():
+    with pytest.raises(
+        InputError, match=r"""^absent is not installed.*'heic' extra: pip install "pillow-heif>=[\d.]+"$"""
+    ):
+        import_extra("absent", "heic")

@@ -19,14 +19,23 @@ def listed(items: Iterable[object], limit: int = 10) -> str:
     return ", ".join(names[:limit]) + rest
 
 
+def needs_extra(extra: str) -> str:
+    """The end of a message. It names the extra's own packages, so it is right however this one was installed."""
+    from importlib.metadata import distributions
+
+    ours = next(iter(distributions(name="trl-vlm-halluc")), None)
+    marked = (requirement.partition("; ") for requirement in (ours and ours.requires) or ())
+    packages = [package for package, _, marker in marked if marker == f'extra == "{extra}"']
+    command = "".join(f' "{package}"' for package in packages)
+    return f"needs the '{extra}' extra" + (command and f": pip install{command}")
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say which extra brings it."""
+    """Import an optional dependency, or say what to install."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"{error.name} is not installed. Install the '{extra}' extra: pip install '.[{extra}]' in the checkout."
-        ) from error
+        raise InputError(f"{error.name} is not installed. This {needs_extra(extra)}") from error
 
 
 def import_object(path: str, kind: str, built_in: Iterable[str]) -> Any:
