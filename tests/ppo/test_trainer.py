@@ -158,6 +158,24 @@ def test_caption_credit_reaches_the_first_token_and_word_credit_stays_near_its_w
     assert not experience.returns[:, 5:, 1].any()
 
 
+def test_the_reward_lands_on_the_first_end_token_when_pad_is_one_of_several(tiny_model_dir, tmp_path):
+    def constant(completions, **kwargs):
+        return [1.0] * len(completions)
+
+    settings = {"response_length": 3, "per_device_train_batch_size": 32, "group_baseline": False, "kl_coef": 0.0}
+    trainer = make_trainer(tiny_model_dir, tmp_path, constant, max_steps=1, gamma=0.5, **settings)
+    eos = [0, *range(20, 110)]
+    trainer.policy.backbone.generation_config.update(eos_token_id=eos, pad_token_id=0)
+    trainer.train()
+    expected = {1: [1, 0, 0], 2: [0.5, 1, 0], 3: [0.25, 0.5, 1]}
+    endings = set()
+    for tokens, returns in zip(trainer.experience.tokens.tolist(), trainer.experience.returns[..., 0], strict=True):
+        ending = next((place for place, token in enumerate(tokens, 1) if token in eos), None)
+        assert returns.tolist() == expected[ending or 3]
+        endings.add(ending)
+    assert endings == {1, 2, 3, None}
+
+
 def test_credit_goes_to_the_token_that_completes_the_span():
     pieces = [" A", " fris", "bee", " and", " é", "clair", ""]
     completion = Completion("A frisbee and éclair", list(range(7)), truncated=False)
@@ -225,6 +243,14 @@ def test_training_on_from_a_run_changes_it_and_keeps_the_base_model_as_reference
     assert rollout_rows(second)[0]["objective/kl"] > 0.1
     config = json.loads((tmp_path / "second/policy_config.json").read_text())
     assert (config["base_model"], config["kl_reference"]) == (tiny_model_dir, "base_model")
+
+    resumed = make_trainer(tmp_path / "first", tmp_path / "second")
+    resumed.train(resume_from_checkpoint=True)
+    unbroken = make_trainer(tmp_path / "first", tmp_path / "unbroken")
+    unbroken.train()
+    assert [row["objective/kl"] for row in rollout_rows(resumed)] == [
+        row["objective/kl"] for row in rollout_rows(unbroken)
+    ]
 
 
 def test_another_run_is_overwritten_only_when_asked(tiny_model_dir, tmp_path):
