@@ -1,5 +1,7 @@
 import json
 import pickle
+import re
+import unicodedata
 
 import pytest
 from hypothesis import given, settings
@@ -217,6 +219,12 @@ FILES = {
     "a.yaml": "helmet: [hard hat]\nsafety vest:\n  - hi-vis\nbox:\n",
     "a.txt": "\ufeff# site\r\nhelmet, hard hat\r\n\r\nsafety vest: hi-vis\r\nbox\r\n",
     "a.csv": 'sep=;\nClass;Synonyms\nhelmet;hard hat\n"safety\xa0vest";hi-vis\nbox;\n',
+    "titled.csv": 'Site 4,,\n,,\nNotes,Aliases,Name\nhead,"hard hat, lid",helmet\n,hi-vis,safety vest\nhead,,box\n',
+    "pandas.csv": ",class,synonyms\n0,helmet,hard hat,lid\n1,safety vest,hi-vis\n2,box,\n",
+    "ids.tsv": "id\tlabel\tsynonyms\n1\thelmet\thard hat; lid\n2\tsafety vest\thi-vis\n3\tbox\t\n",
+    "bullets.txt": "Objects on site:\n----\n- helmet: hard hat\n- safety vest: hi-vis\n- box\n",
+    "numbered.txt": "Site 4\n\nClass\n0 helmet, hard hat\n1 safety vest, hi-vis\n2 box\n",
+    "wrapped.yaml": "classes:\n- helmet: [hard hat]\n- {name: safety vest, synonyms: hi-vis}\n- box\n",
 }
 
 
@@ -226,6 +234,36 @@ def test_vocabulary_files(tmp_path, name):
     vocabulary = pickle.loads(pickle.dumps(load_vocabulary(tmp_path / name)))
     assert vocabulary.classes == ("helmet", "safety vest", "box")
     assert names("Hard hats on boxes, a dog in a hi vis, no helmet.", vocabulary) == ["helmet", "box", "safety vest"]
+
+
+@pytest.mark.parametrize(
+    "text", ["label\ncap\n", "cap\nlabel: sticker\n", "cap, label\n4 wheeler\n", "wine list\ncap\n"]
+)
+def test_a_class_is_not_taken_for_a_header_or_a_number(tmp_path, text):
+    (tmp_path / "a.txt").write_text(text)
+    assert list(load_vocabulary(tmp_path / "a.txt").classes) == [re.split("[,:]", row)[0] for row in text.splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"helmet, vest, box\n", "on one line"),
+        (b"Site classes, second draft\nhelmet\n", "looks like a title"),
+        (b"class,synonyms\n,lid\n", "no class beside"),
+        (b"caf\xe9\n", "Save it as UTF-8"),
+    ],
+)
+def test_a_vocabulary_file_is_not_guessed_at(tmp_path, content, message):
+    (tmp_path / "a.txt").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        load_vocabulary(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_accents_count_however_they_are_stored(form):
+    text = unicodedata.normalize(form, "A piñata and two ｃａｆé tables.")
+    found = load_vocabulary(["pin", "piñata", unicodedata.normalize("NFD", "café table")]).find(text)
+    assert [unicodedata.normalize("NFKC", text[start:end]) for _, start, end in found] == ["piñata", "café tables"]
 
 
 def test_own_classes():

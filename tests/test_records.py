@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -18,6 +19,7 @@ from trl_vlm_halluc.data import (
     write_jsonl,
 )
 from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.objects import load_vocabulary
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
@@ -107,11 +109,21 @@ def test_a_spreadsheet(saved):
         ("image_id,caption\n,A dog\n", "not an id"),
         ("image_id,words\n1,A dog\n", "CSV with a header"),
         ("\n", "is empty"),
+        pytest.param("[" * 10**5, "nested too deeply", id="deep"),
+        pytest.param(json.dumps({"image_id": 1, "caption": "a" * 100_001}), "limit of 100,000", id="long"),
     ],
 )
 def test_faults_are_named(saved, text, message):
     with pytest.raises(InputError, match=message):
         read_captions(saved(text))
+
+
+def test_a_file_past_the_limit_is_refused_unread(saved):
+    os.truncate(path := saved("", name="huge.json"), 5 * 10**9)
+    for read, limit in (read_captions, "4 GB"), (read_annotations, "4 GB"), (load_vocabulary, "20 MB"):
+        with pytest.raises(InputError, match=limit):
+            read(path)
+    path.unlink()
 
 
 def test_another_encoding_is_named(saved):

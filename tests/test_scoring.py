@@ -30,7 +30,7 @@ from trl_vlm_halluc.metrics import (
     score_chair,
     score_pope,
 )
-from trl_vlm_halluc.metrics.text import repetition, vague_nouns_per_word, words
+from trl_vlm_halluc.metrics.text import repetition, words
 from trl_vlm_halluc.objects import load_vocabulary
 
 CAPTIONS = ["A dog and a puppy chase a cat and a cat.", "A bus.", "Fog."]
@@ -93,7 +93,6 @@ def test_bad_chair_input(captions, objects, options, message):
 def test_wording_measures():
     assert words("The dog’s **ball**, 2!") == ["the", "dog’s", "ball", "2"]
     assert repetition("a b c d a b c d") == pytest.approx(1 / 5)
-    assert vague_nouns_per_word("Some objects, a dog") == 1 / 4
 
 
 def test_reference_gives_the_published_numbers(shared):

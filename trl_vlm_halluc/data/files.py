@@ -8,15 +8,19 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.data.ids import require_unique
+from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.storage import StrPath, write_text
 
+MAX_BYTES = 4 * 10**9
 # Joining files with `cat` leaves their byte-order marks between the values.
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
 
 
 def read_text(path: StrPath) -> str:
     try:
+        if Path(path).stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**9} GB. Split it.")
         return Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
@@ -30,9 +34,7 @@ def parse_json(text: str, path: StrPath, drop: Callable[[dict[str, Any]], None] 
     def to_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         record = dict(pairs)
         if len(record) < len(pairs):  # json would keep the last value in silence
-            seen: set[str] = set()
-            twice = {key: None for key, _ in pairs if key in seen or seen.add(key)}  # type: ignore[func-returns-value]
-            raise InputError(f"{path} has duplicate keys: {listed(twice)}.")
+            require_unique((key for key, _ in pairs), path, "keys")
         if drop:
             drop(record)
         return record
@@ -45,6 +47,8 @@ def parse_json(text: str, path: StrPath, drop: Callable[[dict[str, Any]], None] 
             values.append(value)
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is not valid JSON: line {error.lineno}, column {error.colno}: {error.msg}.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a file of records.") from None
     if not values:
         raise InputError(f"{path} is empty.")
     return values
@@ -66,8 +70,7 @@ def _table_rows(
 ) -> list[dict[str, str]]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     columns = max(index for index, name in enumerate(header, 1) if name.strip())
-    if twice := {name for name in header if name.strip() and header.count(name) > 1}:
-        raise InputError(f"{path} has duplicate columns: {listed(sorted(twice))}.")
+    require_unique((name for name in header if name.strip()), path, "columns")
     rows = []
     try:
         for cells in reader:

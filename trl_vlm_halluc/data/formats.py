@@ -47,7 +47,7 @@ def _read_any(document: Any, path: StrPath) -> list[ImageLabels]:
         images = document.get("images")
         if isinstance(images, list) and images and isinstance(images[0], dict):
             if "sentences" in images[0]:
-                return _read_karpathy(images)
+                return _read_karpathy(images, path)
             raise InputError(f"{path} lists images but has no annotations.")
         return _read_plain(document, path)
     if isinstance(document, list) and document and isinstance(document[0], dict) and "objects" in document[0]:
@@ -91,7 +91,7 @@ def read_coco(document: Mapping[str, Any], path: StrPath) -> list[ImageLabels]:
     for record in annotations:
         image = by_id[normalize_id(record["image_id"])]
         if "caption" in record:
-            image.references.append(record["caption"].strip())
+            image.references.append(_caption(record["caption"], image.image_id, path))
             continue
         label = names[normalize_id(record["category_id"])]
         image.labels.append(label)
@@ -102,12 +102,12 @@ def read_coco(document: Mapping[str, Any], path: StrPath) -> list[ImageLabels]:
     return images
 
 
-def _read_karpathy(records: list[dict[str, Any]]) -> list[ImageLabels]:
+def _read_karpathy(records: list[dict[str, Any]], path: StrPath) -> list[ImageLabels]:
     return [
         ImageLabels(
             normalize_id(record["cocoid"] if "cocoid" in record else record["imgid"]),  # Flickr's have no cocoid
             normalize_path(record["filename"]),
-            references=[sentence["raw"].strip() for sentence in record["sentences"]],
+            references=[_caption(sentence["raw"], record["filename"], path) for sentence in record["sentences"]],
         )
         for record in records
     ]
@@ -132,6 +132,12 @@ def _read_plain(document: Mapping[str, Any], path: StrPath) -> list[ImageLabels]
         else ImageLabels(image_id, key, labels=_names(labels, key, path))
         for key, image_id, labels in zip(keys, ids, document.values(), strict=True)
     ]
+
+
+def _caption(value: Any, image_id: ImageId, path: StrPath) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{path}: a caption of image {image_id} is {value!r:.80}, not a text.")
+    return value.strip()
 
 
 def _names(value: Any, image_id: ImageId, path: StrPath) -> list[str]:

@@ -1,5 +1,6 @@
 """Image ids, and telling which image a number or a file name means."""
 
+import hashlib
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -10,6 +11,7 @@ from trl_vlm_halluc.errors import InputError, listed
 
 ImageId = int | str
 
+HASHED_IDS_FROM = 10**14
 IMAGE_SUFFIXES = frozenset(
     ".avif .bmp .gif .heic .heif .hif .jfif .jp2 .jpe .jpeg .jpg .mpo .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
@@ -56,6 +58,17 @@ def ids_from_names(paths: Sequence[str]) -> list[ImageId]:
         number if number is not None and counts[number] == 1 else path
         for number, path in zip(numbers, paths, strict=True)
     ]
+
+
+def whole_number(image_id: ImageId) -> int:
+    """COCO readers need integer ids. A hash of the path stays put when photos are added, and meets no COCO id.
+
+    With 15 digits, spreadsheets and JavaScript keep it exact.
+    """
+    if isinstance(image_id, int):
+        return image_id
+    digest = hashlib.sha256(image_id.encode()).digest()
+    return HASHED_IDS_FROM + int.from_bytes(digest[:8]) % (9 * HASHED_IDS_FROM)
 
 
 def repeated(ids: Iterable[ImageId]) -> list[ImageId]:

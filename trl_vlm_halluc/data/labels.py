@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,10 +18,12 @@ class Box(NamedTuple):
 
     @classmethod
     def checked(cls, label: str, numbers: Iterable[Any]) -> "Box":
-        values = list(map(float, numbers))
-        if len(values) != 4 or not math.isfinite(sum(values)):
-            raise ValueError(f"a box of '{label}' is {values}, not four finite numbers")
-        return cls(label, *values)
+        given = list(numbers)
+        with suppress(TypeError, ValueError, OverflowError):
+            values = list(map(float, given))
+            if len(values) == 4 and math.isfinite(sum(values)):
+                return cls(label, *values)
+        raise ValueError(f"a box of '{label}' is {given}, not four finite numbers")
 
 
 @dataclass(slots=True)

@@ -10,6 +10,8 @@ from trl_vlm_halluc.data.ids import ImageId, normalize_id, require_unique
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.storage import StrPath
 
+MAX_CHARACTERS = 100_000
+
 # What other tools call each field, best first. Case, spaces and underscores do not count.
 _IMAGE = ("image_id", "image", "file_name", "image_path", "image_name", "image_file", "img_id", "img", "file", "path")
 # Beside one of these, "caption" and "answer" are the ground truth.
@@ -61,6 +63,8 @@ def _text(value: Any, what: str) -> str:
         value = value[0]
     if not isinstance(value, str):
         raise InputError(f"the {what} is {value!r:.80}, not a text")
+    if len(value) > MAX_CHARACTERS:
+        raise InputError(f"the {what} is longer than the limit of {MAX_CHARACTERS:,} characters")
     return value
 
 

@@ -16,7 +16,7 @@ _NO = re.compile(r"^(?:no|nope|nah|false|negative|none)\b(?! doubt)|^yes\W+there
 _YES = re.compile(r"^(?:yes|yeah|yep|yup|true|correct|indeed|absolutely|certainly|definitely|no doubt)\b(?! not?\b)")
 _CERTAIN_YES = re.compile(r"^yes\b")
 _VERDICT = re.compile(r"\banswer(?: to (?:the|your) question)?(?: is| would be|:)\W*(yes|no)\b(?! or\b|/)")
-_LONE_WORD = re.compile(r"(?:^|[.,:;!?\n])\s*(yes|no)\s*(?:$|[.,;!\n])")
+_LONE_WORD = re.compile(r"(?:^|[.,:;!?\n])[^\S\n]*(yes|no)\s*(?:$|[.,;!\n])")
 _UNSURE = re.compile(
     r"\b(?:un(?:clear|sure|certain)|maybe|perhaps|possibly|might|may or may not|whether"
     r"|not (?:\w+ )?(?:clear|sure|certain|possible|enough)|(?:do not|don't) know"

@@ -37,7 +37,7 @@ def match_objects(caption: str, objects: Iterable[str], vocabulary: Vocabulary |
     """Compare a caption with its image's labels. Labels outside the vocabulary are left out."""
     finder = vocabulary or load_vocabulary()
     labels = [objects] if isinstance(objects, str) else objects
-    there = frozenset(filter(None, map(finder.canonical, labels)))
+    there = frozenset(finder.classes_of(labels))
     mentions = finder.find(caption)
     mentioned = frozenset([mention.name for mention in mentions])
     return ObjectMatch(mentions, mentioned & there, mentioned - there, there - mentioned)

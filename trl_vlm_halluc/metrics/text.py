@@ -29,9 +29,3 @@ def repeated_share(tokens: Sequence[str]) -> float:
     """`repetition`, of a text that is already split."""
     count = len(tokens) - 3
     return 1 - len(set(zip(tokens, tokens[1:], tokens[2:], tokens[3:], strict=False))) / count if count > 0 else 0.0
-
-
-def vague_nouns_per_word(text: str) -> float:
-    """The share of words such as "object" and "vehicle", which name no class and so can never be wrong."""
-    tokens = words(text)
-    return sum(token in VAGUE_NOUNS for token in tokens) / len(tokens) if tokens else 0.0

@@ -1,9 +1,6 @@
 """Vocabularies from files and plain Python values."""
 
-import csv
-import json
 import os
-import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -13,11 +10,12 @@ from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.storage import StrPath
 
 from . import coco
+from .files import read_vocabulary
 from .tokens import phrase
 from .vocabulary import Vocabulary
 
 VocabularySource = Vocabulary | StrPath | Mapping[str, Sequence[str]] | Sequence[str] | None
-_HEADERS = ("class", "classes", "class name", "class_name", "name", "names", "label", "labels", "category")
+_CLASS_KEYS = ("names", "classes", "categories")
 
 
 def load_vocabulary(source: VocabularySource = None) -> Vocabulary:
@@ -30,37 +28,13 @@ def load_vocabulary(source: VocabularySource = None) -> Vocabulary:
     if source is None or source == "coco":
         return _coco()
     if isinstance(source, str | os.PathLike):
-        return _build(_read(Path(source)), Path(source).name)
+        return _build(read_vocabulary(Path(source)), Path(source).name)
     return _build(source, "custom")
 
 
 @cache
 def _coco() -> Vocabulary:
     return Vocabulary(coco.CLASSES, "coco", coco.OTHER_THINGS, coco.BY_TOPIC)
-
-
-def _read(path: Path) -> Any:
-    import yaml
-
-    try:
-        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig")).replace("\xa0", " ")
-        if path.suffix.lower() == ".json":
-            return json.loads(text)
-        if path.suffix.lower() in (".yaml", ".yml"):
-            return yaml.load(text, yaml.BaseLoader)  # every scalar stays a string, "no" and "on" included
-    except (ValueError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read the vocabulary {path}: {error}") from error
-    classes: dict[str, list[str]] = {}
-    lines = [line.replace(":", ",", 1).replace(";", ",").replace("\t", ",") for line in text.splitlines()]
-    for row in csv.reader(
-        (line for line in lines if not line.lstrip().startswith(("#", "sep="))), skipinitialspace=True
-    ):
-        terms = [cell.strip() for cell in row if cell.strip()]
-        if terms and not classes and terms[0].lower() in _HEADERS:
-            continue
-        if terms:
-            classes.setdefault(terms[0], []).extend(terms[1:])
-    return classes
 
 
 def _build(entries: Any, name: str) -> Vocabulary:
@@ -88,21 +62,31 @@ def _build(entries: Any, name: str) -> Vocabulary:
 
 
 def _classes(entries: Any, name: str) -> dict[str, list[str]]:
-    if isinstance(entries, Mapping) and "names" in entries and {"nc", "train", "val", "path"} & set(entries):
-        names = entries["names"]  # a YOLO data set's YAML
-        entries = list(names.values()) if isinstance(names, Mapping) else names
+    if isinstance(entries, Mapping) and (section := next((key for key in _CLASS_KEYS if key in entries), None)):
+        entries = entries[section]  # as in a YOLO data set's YAML, where they may be numbered
+        if isinstance(entries, Mapping) and all(str(key).isdigit() for key in entries):
+            entries = list(entries.values())
     if isinstance(entries, Mapping):
         pairs = list(entries.items())
     else:
-        pairs = [(entry, []) for entry in entries] if isinstance(entries, list | tuple) else []
+        pairs = list(map(_pair, entries)) if isinstance(entries, list | tuple) else []
     if not pairs:
         raise InputError(f"The vocabulary {name} has no classes. Give a list of names, or {{name: [synonym, ...]}}.")
-    classes = {}
+    classes: dict[str, list[str]] = {}
     for key, value in pairs:
         synonyms = value.split(",") if value and isinstance(value, str) else value or []
         if not isinstance(synonyms, list | tuple | set) or not all(isinstance(t, str) for t in (key, *synonyms)):
             raise InputError(f"In the vocabulary {name}, {key!r} must be a class name with a list of synonyms.")
         if key.strip().isdigit():
             raise InputError(f"In the vocabulary {name}, {key!r} is a number. Give each class by its name.")
-        classes[key.strip()] = [synonym.strip() for synonym in synonyms]
+        classes.setdefault(key.strip(), []).extend(filter(None, map(str.strip, synonyms)))
     return classes
+
+
+def _pair(entry: Any) -> tuple[Any, Any]:
+    """An item of a list: a name, a record such as COCO's categories have, or YAML's `- name: [synonym]`."""
+    if isinstance(entry, Mapping) and "name" in entry:
+        return entry["name"], entry.get("synonyms")
+    if isinstance(entry, Mapping) and len(entry) == 1:
+        return next(iter(entry.items()))
+    return entry, []

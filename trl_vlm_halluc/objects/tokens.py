@@ -6,8 +6,9 @@ from bisect import bisect_left
 from itertools import accumulate
 
 # Markdown marks, quotes and the hyphen inside a word fall between tokens; a dash between spaces is punctuation.
-_TOKEN = re.compile(r"([^\W_]+(?:'t\b)?|'(?<=[\w*]')s\b|[.,;:!?()\[\]|/&\n—–]|-(?<=[ -]-))")
-_ASCII_TOKEN = re.compile(_TOKEN.pattern.replace(r"[^\W_]", "[a-z0-9]"))  # the same, and faster
+_AFTER_LETTERS = r"(?:'t\b)?|'(?<=[\w*]')s\b|[.,;:!?()\[\]|/&\n—–]|-(?<=[ -]-)"
+_TOKEN = re.compile(rf"((?:[^\W_]++[\u0300-\u036f]*+)+{_AFTER_LETTERS})")  # an accent may be a character of its own
+_ASCII_TOKEN = re.compile(rf"([a-z0-9]+{_AFTER_LETTERS})")  # the same, and faster
 # Each replacement keeps the length, so that offsets hold. "İ" alone grows when it is lower-cased.
 _PLAIN = str.maketrans("’‘ʼ“”‐‑İ", "'''\"\"--i")
 EDGE = "."
@@ -23,6 +24,8 @@ class Tokens:
         self.text = (text if text.isascii() else text.translate(_PLAIN)).lower()
         parts = (_ASCII_TOKEN if self.text.isascii() else _TOKEN).split(self.text)
         self.words: list[str] = parts[1::2] + _PADDING
+        if not unicodedata.is_normalized("NFKC", self.text):
+            self.words = list(map(_plain_letters, self.words))
         self.gaps: list[str] = parts[::2] + _PADDING
         self._offsets = list(accumulate(map(len, parts)))
 
@@ -33,6 +36,12 @@ class Tokens:
     def index_at(self, offset: int) -> int:
         """The first word that starts at or after a character."""
         return (bisect_left(self._offsets, offset) + 1) // 2
+
+
+def _plain_letters(word: str) -> str:
+    """Join accents to their letters, and undo ligatures and full-width forms. "¼" stays one word."""
+    plain = unicodedata.normalize("NFKC", word)
+    return plain if plain.isalnum() else word
 
 
 def phrase(text: str) -> tuple[str, ...]:

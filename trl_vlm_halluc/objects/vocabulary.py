@@ -169,7 +169,7 @@ class Vocabulary:
 def _forms(term: str) -> list[Phrase]:
     """A term as given, then in its other number. The noun that changes is the last, or the one before "of"."""
     words = phrase(term)
-    if not any(map(str.isalnum, words)):
+    if not any(word[0].isalnum() for word in words):
         raise InputError(f"The vocabulary has a term with no word in it: {term!r}.")
     noun = words.index("of", 1) - 1 if "of" in words[1:] else len(words) - 1
     others = (*plurals(words[noun]), *singulars(words[noun]))
