@@ -35,7 +35,8 @@ def save(path, image=None, orientation=None):
     exif = Image.Exif()
     if orientation:
         exif[ExifTags.Base.Orientation] = orientation
-    stored(image or scene(), orientation).save(path, exif=exif, **({} if path.suffix == ".tif" else {"quality": 95}))
+    quality = {} if path.suffix == ".tif" else {"quality": 95}
+    stored(image or scene(), orientation).save(path, exif=exif.tobytes(), **quality)
     return path
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import unicodedata
 
 import datasets
@@ -88,6 +89,12 @@ def test_every_bad_photo_is_named_before_any_detection(folder, capsys):
     assert "empty.jpg" in capsys.readouterr().err and not (folder / "out.json").exists()
 
 
+def test_a_file_name_in_another_encoding_is_named(folder):
+    save(folder / os.fsdecode("café.png".encode("cp1252")))
+    with pytest.raises(InputError, match=r"not valid UTF-8.*caf"):
+        load_images(folder, detector=None)
+
+
 def test_no_photos(tmp_path):
     with pytest.raises(InputError, match="No photos"):
         load_images(tmp_path)
@@ -109,7 +116,7 @@ def test_thresholds_change_with_no_new_detection(folder):
 def test_a_class_that_the_detector_does_not_know_is_uncertain(folder):
     dataset = load_images(folder, detector=PatchDetector(), vocabulary=["dog", "tree"])
     assert dataset["uncertain_objects"] == [["tree"], ["tree"]]
-    with pytest.raises(InputError, match="finds no class"):
+    with pytest.raises(InputError, match=r"finds no class.*zero-shot.*--detector google/owlvit"):
         load_images(folder, detector=PatchDetector(), vocabulary=["tree"])
 
 

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import subprocess
 import sys
@@ -7,7 +8,10 @@ import pytest
 from pictures import DOG_BOX, PatchDetector, save, scene
 from PIL import Image
 
+from trl_vlm_halluc import load_images
+from trl_vlm_halluc.data.photos import check_photos
 from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.evaluation.photos import undecoded_images
 from trl_vlm_halluc.vision import image_digest, load_detector, open_image
 
 
@@ -20,12 +24,41 @@ def test_every_kind_of_source_is_the_same_picture(tmp_path):
     assert {image_digest(source) for source in sources} == {image_digest(scene())}
 
 
+def test_a_file_is_decoded_once_and_again_when_it_changes(tmp_path, monkeypatch):
+    path, opened, pillow_open = save(tmp_path / "a.bmp", scene(77)), [], Image.open
+    monkeypatch.setattr(Image, "open", lambda file: opened.append(file) or pillow_open(file))
+    (photo,) = check_photos(["a"], [path])
+    assert image_digest({"path": str(path), "bytes": None}) == image_digest(path.read_bytes()) == photo.digest
+    assert len(opened) == 1
+
+    before = path.stat()
+    save(path, scene(78))  # the same size and, as after `cp -p`, the same date
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert image_digest(path) == image_digest(scene(78)) != photo.digest
+
+
+def test_the_digest_stays_that_of_stored_runs_and_caches():
+    image = scene().resize((30, 700))
+    assert image_digest(image) == hashlib.sha256(b"30x700" + image.tobytes()).hexdigest()
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_pictures_past_the_limits_are_refused_undecoded(tmp_path):
+    for size, message in ("16320 12240", "truncated"), ("16000 16000", "250 megapixels"), ("90000 90000", "250 mega"):
+        (tmp_path / "a.pgm").write_bytes(f"P5 {size} 255 ".encode())  # a header with no pixels
+        with pytest.raises(InputError, match=message):
+            open_image(tmp_path / "a.pgm")
+    os.truncate(tmp_path / "a.pgm", 3 * 10**9)
+    with pytest.raises(InputError, match=r"a\.pgm.*2 GB"):
+        image_digest(tmp_path / "a.pgm")
+
+
 def test_the_digest_tells_pixels_and_shapes_apart():
     images = [scene(), scene(1), Image.new("RGB", (2, 3)), Image.new("RGB", (3, 2))]
     assert len({image_digest(image) for image in images}) == 4
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "heic"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_orientation_is_applied_once(tmp_path, orientation, suffix):
     path = save(tmp_path / f"a.{suffix}", orientation=orientation)
@@ -37,6 +70,15 @@ def test_exif_orientation_is_applied_once(tmp_path, orientation, suffix):
 def test_boxes_are_in_the_upright_picture(tmp_path, orientation):
     (found,) = PatchDetector().detect([save(tmp_path / "a.png", orientation=orientation)])
     assert list(found[0].bbox) == DOG_BOX
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_data_set_shows_models_the_upright_picture_that_its_boxes_are_in(tmp_path, orientation):
+    save(tmp_path / "a.png", orientation=orientation)
+    dataset = load_images(tmp_path, detector=PatchDetector())
+    assert dataset[0]["boxes"] == [{"name": "dog", "bbox": DOG_BOX}]
+    for image in dataset[0]["image"], *map(open_image, undecoded_images(dataset)):
+        assert image.tobytes() == scene().tobytes()
 
 
 def test_detections_are_cached_by_content_and_resume_after_a_kill(private_cache):

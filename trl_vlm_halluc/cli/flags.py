@@ -29,16 +29,22 @@ def add_data_arguments(parser: argparse.ArgumentParser, labels: bool) -> None:
         group.add_argument(f"--{name}_column", metavar="NAME", help=f"Its column with {content} (default: {name}).")
     if labels:
         group = parser.add_argument_group("labels")
-        group.add_argument(
-            "--annotations",
-            nargs="+",
-            action="extend",
-            metavar="FILE",
-            help="COCO instances and captions, Karpathy's JSON, Visual Genome's objects.json, YOLO labels, "
+        add_annotations_argument(
+            group,
+            "COCO instances and captions, Karpathy's JSON, Visual Genome's objects.json, YOLO labels, "
             "or {image id: [object, ...]}. Without them, a detector labels the photos.",
+            required=False,
         )
-        group.add_argument("--vocabulary", metavar="FILE", help="Your own classes, in place of COCO's 80.")
+        add_vocabulary_argument(group)
         add_detector_arguments(parser)
+
+
+def add_annotations_argument(parser: argparse._ActionsContainer, help: str, required: bool = True) -> None:
+    parser.add_argument("--annotations", nargs="+", action="extend", required=required, metavar="FILE", help=help)
+
+
+def add_vocabulary_argument(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--vocabulary", metavar="FILE", help="Your own classes, in place of COCO's 80.")
 
 
 def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +52,8 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--detector",
         metavar="NAME",
-        help="A transformers object detector, or an ultralytics .pt file (default: facebook/detr-resnet-50).",
+        help="A transformers object detector, or an ultralytics .pt file (default: facebook/detr-resnet-50). "
+        "A zero-shot one, such as google/owlvit-base-patch32, looks for the classes of --vocabulary.",
     )
     group.add_argument(
         "--detector_image_size",
@@ -54,9 +61,15 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PIXELS",
         help="The size at which it sees a photo (default: 480 for the default detector, else the model's own).",
     )
-    group.add_argument("--threshold", type=float, help="The score from which an object is present (default: 0.7).")
     group.add_argument(
-        "--uncertain_threshold", type=float, help="The score from which a weaker object is uncertain (default: 0.3)."
+        "--threshold",
+        type=float,
+        help="The score from which an object is present (default: 0.7; for OWL 0.2, for Grounding DINO 0.35).",
+    )
+    group.add_argument(
+        "--uncertain_threshold",
+        type=float,
+        help="The score from which a weaker object is uncertain (default: 0.3; 0.05; 0.2).",
     )
 
 

@@ -3,14 +3,13 @@
 import argparse
 
 from trl_vlm_halluc import evaluation
+from trl_vlm_halluc.cli.flags import add_annotations_argument, add_vocabulary_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--annotations", nargs="+", action="extend", required=True, metavar="FILE", help="The objects in each image."
-    )
+    add_annotations_argument(parser, "The objects in each image.")
     parser.add_argument("--output_dir", required=True, metavar="DIR", help="Gets one JSON Lines file for each setting.")
-    parser.add_argument("--vocabulary", metavar="FILE", help="Your own classes, in place of COCO's 80.")
+    add_vocabulary_argument(parser)
     parser.add_argument("--num_images", type=int, default=500, help="At most so many images (default: 500).")
     parser.add_argument(
         "--objects_per_image", type=int, default=3, help="Present objects an image, and as many absent (default: 3)."

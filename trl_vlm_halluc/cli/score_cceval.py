@@ -4,14 +4,13 @@ import argparse
 import json
 
 from trl_vlm_halluc.cli.client_flags import add_judge_arguments, client_from_args
+from trl_vlm_halluc.cli.flags import add_annotations_argument
 from trl_vlm_halluc.cli.outputs import protect_inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("captions", metavar="CAPTIONS", help="A file of image ids and captions.")
-    parser.add_argument(
-        "--annotations", required=True, nargs="+", metavar="FILE", help="Labels, such as Visual Genome's objects.json."
-    )
+    add_annotations_argument(parser, "Labels, such as Visual Genome's objects.json.")
     add_judge_arguments(parser)
 
 

@@ -5,22 +5,17 @@ import json
 from pathlib import Path
 
 from trl_vlm_halluc import data, evaluation
-from trl_vlm_halluc.cli.flags import add_protocol_arguments
+from trl_vlm_halluc.cli.flags import add_annotations_argument, add_protocol_arguments, add_vocabulary_argument
 from trl_vlm_halluc.cli.outputs import protect_inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("captions", metavar="CAPTIONS", help="Image ids and captions, as JSON, JSON Lines or CSV.")
-    parser.add_argument(
-        "--annotations",
-        nargs="+",
-        action="extend",
-        required=True,
-        metavar="FILE",
-        help="The objects in each image. For published numbers, give both COCO's instances and its captions.",
+    add_annotations_argument(
+        parser, "The objects in each image. For published numbers, give both COCO's instances and its captions."
     )
     add_protocol_arguments(parser)
-    parser.add_argument("--vocabulary", metavar="FILE", help="Your own classes, in place of COCO's 80.")
+    add_vocabulary_argument(parser)
     parser.add_argument("--per_class", action="store_true", help="List every class, not only the five most invented.")
     parser.add_argument("--output", metavar="FILE", help="Write each caption's scores and mentions, as JSON Lines.")
     parser.add_argument("--json", action="store_true", help="Print one JSON object, with rates as fractions.")

@@ -3,12 +3,12 @@
 import argparse
 import json
 
+from trl_vlm_halluc.cli.flags import add_annotations_argument
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("captions", metavar="CAPTIONS", help="A file of image ids and captions.")
-    parser.add_argument(
-        "--annotations", required=True, nargs="+", metavar="FILE", help="COCO's captions, or Karpathy's JSON."
-    )
+    add_annotations_argument(parser, "COCO's captions, or Karpathy's JSON.")
     parser.add_argument(
         "--metrics", nargs="+", metavar="NAME", help="Of bleu, meteor, bertscore and spice (default: all but spice)."
     )

@@ -13,7 +13,7 @@ from trl_vlm_halluc.data.ids import ImageId, ImageIndex, normalize_id, repeated
 from trl_vlm_halluc.data.labels import ImageLabels
 from trl_vlm_halluc.data.yolo import is_yolo, read_yolo
 from trl_vlm_halluc.errors import InputError, listed
-from trl_vlm_halluc.objects import Vocabulary, load_vocabulary
+from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
 from trl_vlm_halluc.storage import StrPath
 
 logger = logging.getLogger(__name__)
@@ -50,11 +50,10 @@ class Annotations(Mapping[ImageId, ImageLabels]):
         image = self[image_id]
         if image.uncertain_labels is None:
             return []
-        uncertain = self._classes_of(image.uncertain_labels) | self.undetectable(image.detector_classes)
+        uncertain = self._classes_of(image.uncertain_labels)
+        if image.detector_classes:
+            uncertain |= set(self.vocabulary.classes) - self._classes_of(image.detector_classes)
         return sorted(uncertain.difference(self.objects(image_id)))
-
-    def undetectable(self, detector_classes: Sequence[str] | None) -> set[str]:
-        return set(self.vocabulary.classes) - self._classes_of(detector_classes) if detector_classes else set()
 
     def class_of(self, label: str) -> str | None:
         if label not in self._classes:
@@ -111,7 +110,7 @@ class Annotations(Mapping[ImageId, ImageLabels]):
         return ids
 
 
-def load_annotations(paths: AnnotationPaths, vocabulary: Any = None) -> Annotations:
+def load_annotations(paths: AnnotationPaths, vocabulary: VocabularySource = None) -> Annotations:
     """Read annotation files with a vocabulary (anything that `load_vocabulary` takes; COCO's by default)."""
     annotations = Annotations(read_annotations(paths), load_vocabulary(vocabulary))
     if not annotations:

@@ -9,14 +9,13 @@ import datasets
 from trl_vlm_halluc.data.annotations import AnnotationPaths, Annotations, load_annotations
 from trl_vlm_halluc.data.formats import read_coco
 from trl_vlm_halluc.data.ids import ImageId, ids_from_names
-from trl_vlm_halluc.data.labelling import THRESHOLD, detect
+from trl_vlm_halluc.data.labelling import detect, detector_for
 from trl_vlm_halluc.data.labels import Box
 from trl_vlm_halluc.data.photos import Photo, check_photos, find_photos
-from trl_vlm_halluc.errors import InputError, listed
-from trl_vlm_halluc.objects import Vocabulary, load_vocabulary
+from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
 from trl_vlm_halluc.storage import StrPath
 from trl_vlm_halluc.vision.detector import Detector
-from trl_vlm_halluc.vision.detectors import DEFAULT_DETECTOR, load_detector
+from trl_vlm_halluc.vision.detectors import DEFAULT_DETECTOR
 from trl_vlm_halluc.vision.images import ImageSource
 
 logger = logging.getLogger(__name__)
@@ -35,9 +34,9 @@ def load_images(
     folder: StrPath,
     annotations: AnnotationPaths | None = None,
     detector: Detector | StrPath | None = DEFAULT_DETECTOR,
-    vocabulary: Any = None,
+    vocabulary: VocabularySource = None,
     *,
-    threshold: float = THRESHOLD,
+    threshold: float | None = None,
     uncertain_threshold: float | None = None,
 ) -> datasets.Dataset:
     """The photos in a folder and its subfolders, with `image`, `image_id` and `objects`.
@@ -48,9 +47,10 @@ def load_images(
         folder: The photos. Each is decoded once now, so that a damaged one is named before any long work.
         annotations: One or more annotation files. They may cover more images than the folder holds.
         detector: What labels the photos when there are no annotations. With `None`, they get no labels.
+            A zero-shot detector, such as OWL-ViT, looks for the vocabulary's classes.
         vocabulary: Anything that `load_vocabulary` takes; COCO's 80 classes by default.
-        threshold: The detector's score from which an object is present.
-        uncertain_threshold: The score from which a less confident object is uncertain (0.3 by default).
+        threshold: The detector's score from which an object is present. Each kind of detector has its default.
+        uncertain_threshold: The score from which a less confident object is uncertain.
     """
     paths = find_photos(folder)
     names, sources = list(paths), list(paths.values())
@@ -70,22 +70,14 @@ def detected_labels(
     sources: Sequence[ImageSource],
     detector: Detector | StrPath,
     vocabulary: Vocabulary,
-    threshold: float,
+    threshold: float | None,
     uncertain_threshold: float | None,
 ) -> Annotations:
     """The detector's labels, in the order of `photos`."""
-    detector = load_detector(detector)
-    known = list(detector.classes.values())
-    if not any(map(vocabulary.canonical, known)):
-        raise InputError(
-            f"The detector {detector.name} finds no class of the vocabulary '{vocabulary.name}'. It knows "
-            f"{listed(known)}. Choose another --detector or --vocabulary, or give --annotations."
-        )
+    detector = detector_for(vocabulary, detector)
     document = detect(photos, sources, detector, threshold, uncertain_threshold)
     labels = Annotations(read_coco(document, detector.name), vocabulary)
     labels.report_unknown_labels()
-    if blind := labels.undetectable(known):
-        logger.warning(f"{detector.name} cannot detect {listed(sorted(blind))}. These are uncertain in every photo.")
     return labels
 
 

@@ -10,11 +10,10 @@ import datasets
 from trl_vlm_halluc.data.annotations import AnnotationPaths, Annotations, load_annotations, merge
 from trl_vlm_halluc.data.dataset import FEATURES, detected_labels, label_columns, load_images, to_dataset
 from trl_vlm_halluc.data.ids import ImageId, ids_from_names, normalize_id, normalize_path, repeated, require_unique
-from trl_vlm_halluc.data.labelling import THRESHOLD
 from trl_vlm_halluc.data.labels import Box, ImageLabels
 from trl_vlm_halluc.data.photos import check_photos
 from trl_vlm_halluc.errors import InputError, listed
-from trl_vlm_halluc.objects import load_vocabulary
+from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
 from trl_vlm_halluc.storage import StrPath
 from trl_vlm_halluc.vision.detector import Detector
 from trl_vlm_halluc.vision.detectors import DEFAULT_DETECTOR
@@ -30,8 +29,8 @@ def load_photos(
     *,
     annotations: AnnotationPaths | None = None,
     detector: Detector | StrPath | None = DEFAULT_DETECTOR,
-    vocabulary: Any = None,
-    threshold: float = THRESHOLD,
+    vocabulary: VocabularySource = None,
+    threshold: float | None = None,
     uncertain_threshold: float | None = None,
     dataset_config: str | None = None,
     dataset_split: str | None = None,

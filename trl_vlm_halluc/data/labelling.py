@@ -1,23 +1,25 @@
 """A detector's findings as COCO JSON."""
 
-import hashlib
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from trl_vlm_halluc.data.formats import UNCERTAIN_KEY
-from trl_vlm_halluc.data.ids import ImageId, ids_from_names
+from trl_vlm_halluc.data.ids import ids_from_names, whole_number
 from trl_vlm_halluc.data.photos import Photo, check_photos, find_photos
-from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
 from trl_vlm_halluc.storage import StrPath, write_text
 from trl_vlm_halluc.vision.detector import SCORE_FLOOR, Detector
 from trl_vlm_halluc.vision.detectors import DEFAULT_DETECTOR, load_detector
 from trl_vlm_halluc.vision.images import ImageSource
 
-THRESHOLD = 0.7
-UNCERTAIN_THRESHOLD = 0.3
+logger = logging.getLogger(__name__)
+
 _DESCRIPTION = "Model-labelled by trl-vlm-halluc"
+_ZERO_SHOT_ADVICE = "A zero-shot detector looks for any class: --detector google/owlvit-base-patch32."
 
 
 def label_images(
@@ -25,12 +27,14 @@ def label_images(
     output: StrPath,
     detector: Detector | StrPath = DEFAULT_DETECTOR,
     *,
-    threshold: float = THRESHOLD,
+    vocabulary: VocabularySource = None,
+    threshold: float | None = None,
     uncertain_threshold: float | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Detect the objects in a folder of photos, write them to `output` as COCO JSON, and return that document.
 
+    A zero-shot detector looks for the classes of `vocabulary`. Any other writes all that it finds.
     An earlier output is replaced. Any other file, such as a data set's own instances.json, needs `overwrite`.
     """
     if Path(output).is_dir():
@@ -41,30 +45,49 @@ def label_images(
                 raise InputError(f"{output} exists, and `label` did not write it. Pass --overwrite to replace it.")
     paths = find_photos(folder)
     sources = list(paths.values())
+    # With no vocabulary, a detector that was trained on other classes than COCO's may still write them.
+    detector = load_detector(detector) if vocabulary is None else detector_for(load_vocabulary(vocabulary), detector)
     document = detect(check_photos(list(paths), sources), sources, detector, threshold, uncertain_threshold)
     write_text(output, json.dumps(document))
     return document
 
 
+def detector_for(vocabulary: Vocabulary, detector: Detector | StrPath) -> Detector:
+    """The detector, looking for the vocabulary's classes. It is an error if it can find none of them."""
+    detector = load_detector(detector).looking_for(vocabulary.classes)
+    found = vocabulary.classes_of(detector.classes.values())
+    if not found:
+        raise InputError(
+            f"The detector {detector.name} finds no class of the vocabulary '{vocabulary.name}'. It knows "
+            f"{listed(detector.classes.values())}. {_ZERO_SHOT_ADVICE} Or give another --vocabulary, or --annotations."
+        )
+    if blind := [name for name in vocabulary.classes if name not in found]:
+        logger.warning(
+            f"{detector.name} cannot detect {listed(blind)}. These are uncertain in every photo. {_ZERO_SHOT_ADVICE}"
+        )
+    return detector
+
+
 def detect(
     photos: Sequence[Photo],
     sources: Sequence[ImageSource],
-    detector: Detector | StrPath,
-    threshold: float,
+    detector: Detector,
+    threshold: float | None,
     uncertain_threshold: float | None,
 ) -> dict[str, Any]:
     """The COCO document of these photos. `load_images` reads it just as it reads a file, so the two cannot differ."""
+    if threshold is None:
+        threshold = detector.thresholds.present
     if uncertain_threshold is None:
-        uncertain_threshold = min(UNCERTAIN_THRESHOLD, threshold)
+        uncertain_threshold = min(detector.thresholds.uncertain, threshold)
     if not SCORE_FLOOR <= uncertain_threshold <= threshold <= 1:
         raise InputError(
             f"Expected {SCORE_FLOOR} <= uncertain_threshold <= threshold <= 1, "
             f"but got {uncertain_threshold} and {threshold}."
         )
-    detector = load_detector(detector)
     classes = detector.classes
     found = detector.detect(sources, [photo.digest for photo in photos])
-    ids = [_whole_number(key) for key in ids_from_names([photo.name for photo in photos])]
+    ids = [whole_number(key) for key in ids_from_names([photo.name for photo in photos])]
     kept = [
         (image_id, detection)
         for image_id, detections in zip(ids, found, strict=True)
@@ -99,14 +122,3 @@ def detect(
         "annotations": [box for box in boxes if box["score"] >= threshold],
         UNCERTAIN_KEY: [box for box in boxes if box["score"] < threshold],
     }
-
-
-def _whole_number(image_id: ImageId) -> int:
-    """COCO readers need integer ids. A hash of the path stays put when photos are added, and meets no COCO id.
-
-    With 15 digits, spreadsheets and JavaScript keep it exact.
-    """
-    if isinstance(image_id, int):
-        return image_id
-    digest = hashlib.sha256(image_id.encode(errors="surrogateescape")).digest()
-    return 10**14 + int.from_bytes(digest[:8]) % (9 * 10**14)

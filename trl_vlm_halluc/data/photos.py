@@ -1,6 +1,7 @@
 """Decode every photo once before anything long starts, and keep what later steps need to know."""
 
 import os
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,7 +13,7 @@ from trl_vlm_halluc.data.folders import find_files
 from trl_vlm_halluc.data.ids import IMAGE_SUFFIXES
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.storage import StrPath, atomic_path, cache_dir
-from trl_vlm_halluc.vision.images import ImageSource, image_digest, read_picture
+from trl_vlm_halluc.vision.images import ImageSource, open_image, summarize
 
 # Pillow decodes outside the interpreter's lock. More threads than this would hold too many large photos at once.
 _THREADS = min(8, os.cpu_count() or 1)
@@ -21,6 +22,7 @@ _THREADS = min(8, os.cpu_count() or 1)
 class Photo(NamedTuple):
     name: str
     digest: str
+    perceptual_hash: str | None
     size: tuple[int, int]  # upright
     orientation: int
     flat_copy: Path | None  # an 8-bit RGB copy, where Pillow's own conversion would spoil the picture
@@ -33,6 +35,9 @@ def find_photos(folder: StrPath) -> dict[str, Path]:
     photos = find_files(Path(folder), IMAGE_SUFFIXES)
     if not photos:
         raise InputError(f"No photos in {folder}: found no image files ({' '.join(sorted(IMAGE_SUFFIXES))}).")
+    # Such bytes, left by an old zip file or Windows share, become surrogates, which Arrow and UTF-8 cannot hold.
+    if garbled := [ascii(name) for name, path in photos.items() if re.search("[\udc80-\udcff]", str(path))]:
+        raise InputError(f"In {folder}, these paths are not valid UTF-8. Rename them: {listed(garbled)}.")
     return photos
 
 
@@ -42,15 +47,14 @@ def check_photos(names: Sequence[str], sources: Sequence[ImageSource]) -> list[P
     def check(index: int) -> Photo | str:
         name, source = names[index], sources[index]
         try:
-            image, orientation, plain = read_picture(source)
+            digest, perceptual_hash, size, orientation, plain = summarize(source)
         except InputError as error:
             return str(error) if isinstance(source, Path) else f"{name}: {error}"
-        digest = image_digest(image)
         flat_copy = None if plain else cache_dir("flat_images") / f"{digest}.png"
         if flat_copy and not flat_copy.exists():
             with atomic_path(flat_copy) as temporary:
-                image.save(temporary, "PNG", compress_level=1)
-        return Photo(name, digest, image.size, orientation, flat_copy)
+                open_image(source).save(temporary, "PNG", compress_level=1)
+        return Photo(name, digest, perceptual_hash, size, orientation, flat_copy)
 
     with ThreadPoolExecutor(_THREADS) as pool:
         try:

@@ -53,6 +53,7 @@ class Photos:
         self.ids = list(dataset["image_id"] if "image_id" in dataset.column_names else range(len(dataset)))
         checked = check_photos([f"image {image_id}" for image_id in self.ids], dataset["image"])
         self.digests = [photo.digest for photo in checked]
+        self.perceptual_hashes = [photo.perceptual_hash for photo in checked]
         self.fingerprint = xxhash.xxh3_128_hexdigest("".join(self.digests).encode())
         prompts = dataset["prompt"] if "prompt" in dataset.column_names else [None] * len(dataset)
         self.prompts = [_instruction(prompt) if prompt else None for prompt in prompts]

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from PIL import Image
 from tqdm.auto import tqdm
@@ -25,10 +25,22 @@ class Detection(NamedTuple):
     bbox: tuple[float, float, float, float]  # x, y, width, height, in pixels of the upright picture
 
 
+class Thresholds(NamedTuple):
+    """The scores from which an object is present, and from which a weaker one is uncertain."""
+
+    present: float
+    uncertain: float
+
+
 class Detector(ABC):
     """An object detector whose model is loaded only for pictures that the cache does not hold."""
 
     name: str
+    thresholds = Thresholds(present=0.7, uncertain=0.3)  # the defaults that suit its scores
+
+    def looking_for(self, classes: Sequence[str]) -> Self:
+        """The detector to label these classes with. Only a zero-shot one can change what it looks for."""
+        return self
 
     @abstractmethod
     def _identity(self) -> list[Any]:

@@ -7,15 +7,23 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+import xxhash
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.errors import InputError, needs_extra
 from trl_vlm_halluc.storage import StrPath
+from trl_vlm_halluc.vision.perceptual_hash import perceptual_hash
 
 ImageSource = StrPath | bytes | Image.Image | np.ndarray | Mapping[str, Any]
+
+MAX_PIXELS = 250 * 10**6
+MAX_BYTES = 2 * 10**9
+# Pillow's default warns of a 108-megapixel phone photo and refuses a 200-megapixel one. A program's own limit stays.
+if Image.MAX_IMAGE_PIXELS == 2**30 // 12:
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 
 HEIC_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
 _READS_HEIC = importlib.util.find_spec("pillow_heif") is not None
@@ -31,34 +39,85 @@ class Picture(NamedTuple):
     plain: bool  # whether Pillow's own `convert("RGB")` gives the same pixels
 
 
+class Summary(NamedTuple):
+    """What there is to know of a `Picture` without its pixels."""
+
+    digest: str
+    perceptual_hash: str | None
+    size: tuple[int, int]
+    orientation: int
+    plain: bool
+
+
+# By a hash of the file's bytes, which takes a small part of the time of decoding and, unlike a date, cannot be stale.
+_summaries: dict[bytes, Summary] = {}
+
+
 def open_image(source: ImageSource) -> Image.Image:
     """The picture as a viewer shows it: upright, 8-bit RGB, on white where it is transparent.
 
     `source` is a path, a file's bytes, a PIL image, an RGB array or the `{"path", "bytes"}` of `datasets`.
     """
-    return read_picture(source).image
+    return _read(source).image
 
 
 def image_digest(source: ImageSource) -> str:
     """A hash of the pixels of `open_image(source)`: the same for a file, a renamed copy and the decoded image."""
-    image = open_image(source)
+    return summarize(source).digest
+
+
+def summarize(source: ImageSource) -> Summary:
+    """A file is decoded for this only once in a process, however many steps ask."""
+    key = _bytes_hash(_unwrapped(source))
+    if key in _summaries:
+        return _summaries[key]
+    image, orientation, plain = _read(source)
+    summary = Summary(_pixel_digest(image), perceptual_hash(image), image.size, orientation, plain)
+    if key:
+        _summaries[key] = summary
+    return summary
+
+
+def _bytes_hash(source: StrPath | bytes | Image.Image) -> bytes | None:
+    if isinstance(source, Image.Image):
+        return None
+    with _explained(source), _opened(source) as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).digest()  # type: ignore[call-overload]
+
+
+def _pixel_digest(image: Image.Image) -> str:
     digest = hashlib.sha256(f"{image.width}x{image.height}".encode())
-    digest.update(image.tobytes())
+    for top in range(0, image.height, 256):  # in strips, so that a large photo is not held twice more
+        digest.update(image.crop((0, top, image.width, min(top + 256, image.height))).tobytes())
     return digest.hexdigest()
 
 
-def read_picture(source: ImageSource) -> Picture:
-    """Decode all of a picture, or raise an `InputError` that names it and says what is wrong."""
+def _unwrapped(source: ImageSource) -> StrPath | bytes | Image.Image:
     if isinstance(source, Mapping):
-        source = source["bytes"] if source.get("bytes") is not None else source["path"]
+        return _unwrapped(source["bytes"] if source.get("bytes") is not None else source["path"])
     if source is None:
         raise InputError("the picture is missing")
-    if isinstance(source, np.ndarray):
-        source = Image.fromarray(source)
+    return Image.fromarray(source) if isinstance(source, np.ndarray) else source
+
+
+def _opened(source: StrPath | bytes) -> BinaryIO:
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    if os.path.getsize(source) > MAX_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_BYTES // 10**9} GB")
+    return open(source, "rb")
+
+
+def _read(source: ImageSource) -> Picture:
+    """Decode all of a picture, or raise an `InputError` that names it and says what is wrong."""
+    source = _unwrapped(source)
     with _explained(source):
         if isinstance(source, Image.Image):
             return _as_shown(source)
-        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else os.fspath(source)) as image:
+        with _opened(source) as file:
+            image = Image.open(file)
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
             return _as_shown(image)
 
 
@@ -94,12 +153,14 @@ def _explained(source: object) -> Iterator[None]:
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
         if isinstance(error, FileNotFoundError):
             cause = "is missing"
+        elif isinstance(error, Image.DecompressionBombError):
+            cause = f"has more than the limit of {MAX_PIXELS // 10**6} megapixels"
         elif not isinstance(error, UnidentifiedImageError):
             cause = f"cannot be read ({str(error).strip()})"
         elif path and path.stat().st_size == 0:
             cause = "is empty"
         elif path and path.suffix.lower() in HEIC_SUFFIXES and not _READS_HEIC:
-            cause = "is HEIC, which needs the 'heic' extra (pip install '.[heic]' in the checkout)"
+            cause = f"is HEIC, which {needs_extra('heic')}"
         else:
             cause = "is damaged or not an image"
         raise InputError(f"{path or 'the picture'} {cause}") from error

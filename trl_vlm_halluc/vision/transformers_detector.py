@@ -28,8 +28,25 @@ def quiet_transformers() -> Iterator[None]:
         logging.set_verbosity(verbosity)
 
 
+def config_file(name: str) -> Path:
+    """A folder's config.json, or that of the Hub commit that is downloaded already, else of the newest."""
+    if Path(name).is_dir():
+        return Path(name, "config.json")
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(name, "config.json")
+        return Path(cached if isinstance(cached, str) else hf_hub_download(name, "config.json"))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"The detector {name} is not a folder, and could not be downloaded from the Hub: {error}"
+        ) from error
+
+
 class TransformersDetector(Detector):
     """A Hub id or folder for `AutoModelForObjectDetection`, at `image_size` pixels or else at the model's own size."""
+
+    _auto_classes = "AutoModelForObjectDetection", "AutoImageProcessor"
 
     def __init__(self, name: str, image_size: int | None = None) -> None:
         self.name = name
@@ -43,30 +60,20 @@ class TransformersDetector(Detector):
 
     @cached_property
     def _commit(self) -> str | None:
-        """The Hub commit that is downloaded already, else the newest. None for a folder."""
-        if Path(self.name).is_dir():
-            return None
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-        try:
-            config = try_to_load_from_cache(self.name, "config.json")
-            return Path(config if isinstance(config, str) else hf_hub_download(self.name, "config.json")).parent.name
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"The detector {self.name} is not a folder, and could not be downloaded from the Hub: {error}"
-            ) from error
+        return None if Path(self.name).is_dir() else config_file(self.name).parent.name
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         import torch
-        from transformers import AutoImageProcessor, AutoModelForObjectDetection
+        import transformers
 
+        auto_model, auto_processor = (getattr(transformers, name) for name in self._auto_classes)
         try:
             with quiet_transformers():  # DETR prints a table of unused counters; what matters is checked below
-                model, loading = AutoModelForObjectDetection.from_pretrained(
+                model, loading = auto_model.from_pretrained(
                     self.name, revision=self._commit, dtype=torch.float32, output_loading_info=True
                 )
-            processor = AutoImageProcessor.from_pretrained(self.name, revision=self._commit)
+            processor = auto_processor.from_pretrained(self.name, revision=self._commit)
         except (OSError, ValueError) as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"{self.name} could not be loaded as an object detector: {cause}") from error
