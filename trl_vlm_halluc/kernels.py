@@ -1,16 +1,18 @@
-"""Frozen fp32 linear layers on oneDNN.
+"""Frozen fp32 linear layers, and a picture's attention, on oneDNN.
 
 PyTorch sends fp32 matrix products on the CPU to MKL, which is slow for the few rows of a decoding step and does not
-use AVX-512 on AMD processors. oneDNN ships in the same wheel, and is what `torch.compile` would call. The arithmetic
-stays fp32.
+use AVX-512 on AMD processors. oneDNN ships in the same wheel, and is what `torch.compile` would call. The precision
+stays as it is.
 """
 
 import ctypes
 import platform
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+
+Model = TypeVar("Model", bound=nn.Module)
 
 
 def _suits_onednn(tensor: Tensor) -> bool:
@@ -34,7 +36,23 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         return nn.functional.linear(inputs, weight, bias)
     if inputs.requires_grad and torch.is_grad_enabled():
         return _FrozenLinear.apply(inputs, weight, bias)
+    return _onednn_linear(inputs, weight, bias)
+
+
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+def suits_dense_attention(query: Tensor) -> bool:
+    is_fast_bf16 = query.is_cpu and query.dtype == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported()
+    return (_suits_onednn(query) or is_fast_bf16) and not query.requires_grad
+
+
+def dense_attention(query: Tensor, key: Tensor, value: Tensor, scaling: float) -> Tensor:
+    """Attention with no mask, from [B, heads, T, D] to [B, T, heads, D]. One head's scores fit in the CPU's cache."""
+    heads = (tensor.flatten(0, 1).contiguous() for tensor in (query * scaling, key, value.transpose(2, 3)))
+    outputs = [_onednn_linear(_onednn_linear(q, k).softmax(-1), v) for q, k, v in zip(*heads, strict=True)]
+    return torch.stack(outputs).view(query.shape).transpose(1, 2)
 
 
 class FastLinear(nn.Linear):
@@ -54,3 +72,10 @@ def speed_up_linear_layers(model: nn.Module) -> None:
     if platform.libc_ver()[0] == "glibc":
         # The old weights were allocated by the loader's threads, whose heaps would hold on to them for good.
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def frozen(model: Model) -> Model:
+    """Ready a model for inference alone, on the accelerator if there is one."""
+    model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval().requires_grad_(False)
+    speed_up_linear_layers(model)
+    return model

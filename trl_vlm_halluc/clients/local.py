@@ -23,15 +23,9 @@ class LocalClient(CachedClient):
                 f"{self.name} is asked only about pictures. For text alone, use openai:NAME or anthropic:NAME; "
                 "a language model on this machine works through an OpenAI-compatible server and --base_url."
             )
-        # One call, so each picture is encoded once. Its first prompt is the caption, where there is one: those lead,
-        # and decode side by side, instead of each running on alone in a batch whose short answers have finished.
-        first = {job.digest: job.path for job in reversed(jobs)}
-        ordered = sorted(jobs, key=lambda job: job.path != first[job.digest])
-        completions = self.policy.generate(
-            [job.image for job in ordered], [job.prompt for job in ordered], max_new_tokens=max_new_tokens
-        )
-        replies = {
-            job.path: job.save(Reply(completion.text, Status.TOKEN_LIMIT if completion.truncated else Status.COMPLETE))
-            for job, completion in zip(ordered, completions, strict=True)
-        }
-        yield from (replies[job.path] for job in jobs)
+        # One call, so each picture is encoded once, and its prompts share its prefix.
+        completions = self.policy.generate([job.image for job in jobs], [job.prompt for job in jobs], max_new_tokens)
+        yield from [
+            job.save(Reply(completion.text, Status.TOKEN_LIMIT if completion.truncated else Status.COMPLETE))
+            for job, completion in zip(jobs, completions, strict=True)
+        ]

@@ -146,6 +146,8 @@ def _encoder(name: str) -> tuple[Any, Any]:
     import torch
     from transformers import AutoConfig, AutoTokenizer
 
+    from trl_vlm_halluc.kernels import frozen
+
     utils = import_extra("bert_score.utils", "quality")
     try:
         config = AutoConfig.from_pretrained(name)
@@ -161,4 +163,4 @@ def _encoder(name: str) -> tuple[Any, Any]:
     positions = getattr(config, "max_position_embeddings", 512)
     if tokenizer.model_max_length > positions:
         tokenizer.model_max_length = positions - 2
-    return encoder.to(torch.accelerator.current_accelerator(check_available=True) or "cpu", torch.float32), tokenizer
+    return frozen(encoder.float()), tokenizer

@@ -14,7 +14,10 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from trl_vlm_halluc.kernels import dense_attention, suits_dense_attention
+
 IMPLEMENTATION = "shared_prefix"
+VISION_IMPLEMENTATION = "dense_on_cpu"
 
 
 class Segments:
@@ -125,5 +128,14 @@ def _attention(
     return plan.attend(layer, query, key, value, kwargs.get("scaling")), None
 
 
-AttentionInterface.register(IMPLEMENTATION, _attention)
-AttentionMaskInterface.register(IMPLEMENTATION, sdpa_mask)
+def _vision_attention(
+    layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **kwargs: Any
+) -> tuple[Tensor, None]:
+    if suits_dense_attention(query) and (mask is None or mask.all()):
+        return dense_attention(query, key, value, kwargs["scaling"]), None
+    return sdpa_attention_forward(layer, query, key, value, mask, **kwargs)
+
+
+for name, function in ((IMPLEMENTATION, _attention), (VISION_IMPLEMENTATION, _vision_attention)):
+    AttentionInterface.register(name, function)
+    AttentionMaskInterface.register(name, sdpa_mask)

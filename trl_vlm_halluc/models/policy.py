@@ -21,11 +21,12 @@ from trl_vlm_halluc.models.generation import Completion, Sampling, decode
 from trl_vlm_halluc.models.head import TokenHead
 from trl_vlm_halluc.models.packing import Prompt
 from trl_vlm_halluc.models.seq2seq import Seq2SeqDecoder
+from trl_vlm_halluc.models.unused import skip_unused_libraries
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
 from trl_vlm_halluc.vision import image_digest, open_image
 
 Photo = tuple[str, Features]  # a picture's digest and features
-SHORT_REPLY = 8  # tokens
+SHORT_REPLY = 16  # tokens; "Yes, there is a dining table in the image." fits
 
 
 class Policy(nn.Module):
@@ -33,6 +34,7 @@ class Policy(nn.Module):
 
     def __init__(self, backbone: Any, processor: Any, image_splitting: bool = False) -> None:
         super().__init__()
+        skip_unused_libraries()
         self.backbone = backbone.requires_grad_(False)
         self.processor = processor
         self.family = family = family_for(backbone.config.model_type)(backbone, processor, image_splitting)

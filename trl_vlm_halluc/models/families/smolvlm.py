@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
+from trl_vlm_halluc.models.attention import VISION_IMPLEMENTATION
 from trl_vlm_halluc.models.families.base import Family
 
 
@@ -15,6 +16,7 @@ class SmolVLM(Family):
         super().__init__(model, processor, image_splitting)
         # The checkpoints split a photo into as many as 17 tiles, each as costly as the whole photo.
         processor.image_processor.do_image_splitting = image_splitting
+        model.model.vision_model.config._attn_implementation = VISION_IMPLEMENTATION
 
     @property
     def text_model(self) -> Any:
