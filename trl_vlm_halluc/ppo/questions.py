@@ -1,4 +1,4 @@
-"""Yes-or-no questions beside the captions. A policy that only ever describes learns to describe when it is asked one."""
+"""Yes-or-no questions beside the captions. A policy that only ever describes learns to describe when asked one."""
 
 from collections import Counter
 from typing import Any, NamedTuple
