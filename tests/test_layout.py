@@ -12,7 +12,7 @@ import trl_vlm_halluc
 from trl_vlm_halluc.errors import InputError, import_extra
 
 PACKAGE = Path(trl_vlm_halluc.__file__).parent
-LAYERS = """errors storage prompts processes recipes kernels objects metrics vision data models clients evaluation
+LAYERS = """errors storage prompts processes publishing recipes kernels objects metrics vision data models clients evaluation
 rewards ppo bbvpe demo cli __main__"""
 
 

@@ -34,3 +34,8 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
 def write_text(path: StrPath, text: str) -> None:
     with atomic_path(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+def absolute_if_local(name: str) -> str:
+    """A stored name must find a local model again from any working directory. A Hub id stays as it is."""
+    return str(Path(name).resolve()) if os.path.exists(name) else name

@@ -5,6 +5,7 @@ import argparse
 from trl_vlm_halluc.cli.client_flags import add_caption_arguments, add_client_arguments, client_from_args
 from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
 from trl_vlm_halluc.cli.outputs import protect_inputs
+from trl_vlm_halluc.cli.router_flags import add_router_arguments, router_from_args, with_router
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_client_arguments(parser)
     add_data_arguments(parser, labels=False)
     add_caption_arguments(parser)
+    add_router_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -19,7 +21,7 @@ def run(args: argparse.Namespace) -> None:
 
     protect_inputs(args.output, [args.dataset_name])
     dataset = dataset_from_args(args, labels=False)
-    captions = caption_images(
-        client_from_args(args), dataset, args.output, prompt=args.prompt, max_new_tokens=args.max_new_tokens
-    )
+    router = router_from_args(args)
+    client = with_router(args, client_from_args(args), router, dataset)
+    captions = caption_images(client, dataset, args.output, prompt=args.prompt, max_new_tokens=args.max_new_tokens)
     print(f"Wrote {len(captions)} captions to {args.output}.")

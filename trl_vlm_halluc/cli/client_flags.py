@@ -9,14 +9,14 @@ from trl_vlm_halluc.prompts import DEFAULT_PROMPT, MAX_CAPTION_TOKENS
 if TYPE_CHECKING:
     from trl_vlm_halluc.clients import Client
 
-_OPTIONS = ("base_url", "concurrency", "timeout", "max_retries", "image_splitting")
+_OPTIONS = ("base_url", "concurrency", "timeout", "max_retries", "image_splitting", "dtype")
 
 
-def add_client_arguments(parser: argparse.ArgumentParser) -> None:
+def add_client_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
     group = parser.add_argument_group("model")
     group.add_argument(
         "--model_name_or_path",
-        required=True,
+        required=required,
         metavar="MODEL",
         help="A Hub id, a model folder, a run, openai:NAME or anthropic:NAME.",
     )
@@ -28,6 +28,11 @@ def add_client_arguments(parser: argparse.ArgumentParser) -> None:
         "--image_splitting",
         action=argparse.BooleanOptionalAction,
         help="Show a local SmolVLM tiles of each photo too (default: as the run was trained; off for a base model).",
+    )
+    group.add_argument(
+        "--dtype",
+        choices=("float32", "bfloat16", "float16"),
+        help="Of a local model (default: float32 on a CPU, else the checkpoint's own).",
     )
 
 

@@ -5,6 +5,7 @@ import json
 
 from trl_vlm_halluc.cli.client_flags import add_caption_arguments, add_client_arguments, client_from_args
 from trl_vlm_halluc.cli.flags import add_data_arguments, add_protocol_arguments, dataset_from_args
+from trl_vlm_halluc.cli.router_flags import add_router_arguments, router_from_args, with_router
 from trl_vlm_halluc.evaluation.defaults import TRAINING_PHOTOS
 
 
@@ -15,24 +16,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_client_arguments(parser)
     add_data_arguments(parser, labels=True)
     add_caption_arguments(parser)
-
-    group = parser.add_argument_group("evaluation")
-    add_protocol_arguments(group)
+    group = add_evaluation_arguments(parser)
     group.add_argument(
         "--hard_prompts", action="store_true", help="Put one of the paper's hard prompts before each instruction."
     )
+    group.add_argument("--seed", type=int, default=0, help="Chooses the questions and the hard prompts (default: 0).")
+    add_router_arguments(parser, scored=True)
+
+
+def add_evaluation_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    """Those that `router eval` has too."""
+    group = parser.add_argument_group("evaluation")
+    add_protocol_arguments(group)
     pope = group.add_mutually_exclusive_group()
     pope.add_argument(
         "--questions", nargs="+", action="extend", metavar="FILE", help="POPE files (default: built from the labels)."
     )
     pope.add_argument("--no_pope", action="store_true", help="Ask no questions.")
-    group.add_argument("--seed", type=int, default=0, help="Chooses the questions and the hard prompts (default: 0).")
     group.add_argument(
         "--training_photos",
         choices=TRAINING_PHOTOS,
         default="refuse",
         help="What to do with photos that the run was trained on (default: refuse).",
     )
+    return group
 
 
 def run(args: argparse.Namespace) -> None:
@@ -41,10 +48,11 @@ def run(args: argparse.Namespace) -> None:
 
     # The protocol also reads the annotations' reference captions, so the data set gets it as its vocabulary.
     args.vocabulary = load_protocol(args.protocol, args.vocabulary, args.synonyms)
-    client = client_from_args(args)  # before a detector spends minutes on the photos
+    router, client = router_from_args(args), client_from_args(args)  # before a detector spends minutes on the photos
+    dataset = dataset_from_args(args, labels=True)
     evaluation = evaluate_model(
-        client,
-        dataset_from_args(args, labels=True),
+        with_router(args, client, router, dataset),
+        dataset,
         args.output_dir,
         vocabulary=args.vocabulary,
         pope=args.questions or not args.no_pope,

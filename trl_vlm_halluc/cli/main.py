@@ -26,6 +26,7 @@ COMMANDS = {
     "eval": "Caption, ask POPE questions and score, in one go.",
     "compare": "Compare evaluations, with paired intervals.",
     "export": "Write a run as a model that stock transformers loads.",
+    "router": "Learn which visual prompt helps a model on a picture, and draw it.",
 }
 
 

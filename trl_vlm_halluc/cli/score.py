@@ -1,8 +1,8 @@
 """`score`: one subcommand for each measure, in the module `score_MEASURE`."""
 
 import argparse
-import importlib
-from types import ModuleType
+
+from trl_vlm_halluc.cli.subcommands import add_subcommands, subcommand
 
 MEASURES = {
     "chair": "Invented objects in captions: CHAIRs, CHAIRi, precision, recall and F1.",
@@ -13,15 +13,9 @@ MEASURES = {
 }
 
 
-def _module(measure: str) -> ModuleType:
-    return importlib.import_module(f"trl_vlm_halluc.cli.score_{measure}")
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    subparsers = parser.add_subparsers(dest="measure", required=True, metavar="MEASURE")
-    for name, summary in MEASURES.items():
-        _module(name).add_arguments(subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+    add_subcommands(parser, "score", MEASURES, "MEASURE")
 
 
 def run(args: argparse.Namespace) -> None:
-    _module(args.measure).run(args)
+    subcommand("score", args.subcommand).run(args)

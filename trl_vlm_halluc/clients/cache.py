@@ -65,6 +65,11 @@ class CachedClient(ABC):
                             replies[job.path] = next(fresh)
                     yield [replies[job.path] for job in jobs]
 
+    def count_calls(self, requests: Iterable[Request], max_new_tokens: int) -> int:
+        """How many replies `ask` would have to get from the model."""
+        jobs = (job for request in requests for job in self._jobs(request, max_new_tokens))
+        return len({job.path for job in jobs if job.load() is None})
+
     def _jobs(self, request: Request, max_new_tokens: int) -> list[Job]:
         folder = cache_dir("replies")
         digest = None if request.image is None else vision.image_digest(request.image)

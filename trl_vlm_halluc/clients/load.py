@@ -1,6 +1,7 @@
 """From a model's name to its client."""
 
 import os
+from typing import Any
 
 from trl_vlm_halluc import models
 from trl_vlm_halluc.clients.anthropic_client import AnthropicClient
@@ -27,6 +28,7 @@ def load_client(
     timeout: float = TIMEOUT,
     max_retries: int = MAX_RETRIES,
     image_splitting: bool | None = None,
+    dtype: str | None = None,
 ) -> Client:
     """The client of `openai:NAME`, `anthropic:NAME`, a Hub id, a model folder or a run. A client is returned as is."""
     if not isinstance(model, str | os.PathLike):
@@ -39,4 +41,5 @@ def load_client(
         )
     if base_url:
         raise InputError(f"--base_url is for API models. Did you mean openai:{name}?")
-    return LocalClient(models.load_policy(name, image_splitting=image_splitting), name)
+    precision: dict[str, Any] = {"dtype": dtype} if dtype else {}
+    return LocalClient(models.load_policy(name, image_splitting=image_splitting, **precision), name)

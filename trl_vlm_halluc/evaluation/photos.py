@@ -4,11 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import datasets
+from tqdm.auto import tqdm
 
 from trl_vlm_halluc.clients.api import encode_jpeg
 from trl_vlm_halluc.data import ImageId, ImageIndex, normalize_id
 from trl_vlm_halluc.data.ids import normalize_path, require_unique
 from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.evaluation.output_folder import short_digest
+from trl_vlm_halluc.vision.images import Summary, summarize
 
 GALLERY_PHOTOS = 100
 
@@ -16,6 +19,22 @@ GALLERY_PHOTOS = 100
 def undecoded_images(dataset: datasets.Dataset) -> Iterable[Any]:
     """Paths or bytes, read one at a time, so that a batch of large photos is never held as pixels."""
     return dataset.select_columns("image").cast_column("image", datasets.Image(decode=False))["image"]
+
+
+def labelled_summaries(dataset: datasets.Dataset) -> dict[ImageId, Summary]:
+    """Each photo's hashes by id, of a data set that has all that scoring needs."""
+    if missing := [name for name in ("image", "image_id", "objects") if name not in dataset.column_names]:
+        raise InputError(f"The data set has no column {listed(missing)}. Load it with annotations or a detector.")
+    require_unique(dataset["image_id"], "The data set")
+    images = tqdm(undecoded_images(dataset), "Reading photos", len(dataset), unit="photo", delay=1)
+    return dict(zip(dataset["image_id"], map(summarize, images), strict=True))
+
+
+def sample_rows(rows: Iterable[int], digests: Sequence[str], size: int | None, seed: int) -> list[int]:
+    """At most `size` random rows. A larger sample holds every smaller one, so no reply is wasted."""
+    if size is not None and size < 0:
+        raise InputError(f"A number of photos cannot be {size}.")
+    return sorted(sorted(rows, key=lambda row: short_digest([seed, digests[row]]))[:size])
 
 
 def thumbnails(dataset: datasets.Dataset, digests: Sequence[str]) -> dict[str, str]:

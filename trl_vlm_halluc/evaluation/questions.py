@@ -1,13 +1,14 @@
 """The POPE questions that an evaluation asks: built from its labels, or read from files."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import datasets
 
-from trl_vlm_halluc.data import read_questions
+from trl_vlm_halluc.data import ImageId, read_questions
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation.photos import PhotoIndex
 from trl_vlm_halluc.metrics import POPE_SETTINGS, build_pope_questions
@@ -25,14 +26,27 @@ def question_sets(
         return {}, []
     if pope is not True:
         return _from_files(dataset, [pope] if isinstance(pope, str | os.PathLike) else pope)
-    ids = list(dataset["image_id"])
-    objects = dict(zip(ids, dataset["objects"], strict=True))
-    has_uncertain = "uncertain_objects" in dataset.column_names
-    uncertain = dict(zip(ids, dataset["uncertain_objects"], strict=True)) if has_uncertain else None
     try:
-        return build_pope_questions(objects, uncertain, seed=seed), []
+        return build_pope_questions(*labels_by_image(dataset), seed=seed), []
     except InputError as error:  # too few photos, which is no reason to withhold CHAIR
         return {}, [f"POPE was skipped. {error}"]
+
+
+def distinct_questions(sets: QuestionSets) -> defaultdict[ImageId, list[str]]:
+    """What to ask about each photo. A question that the settings share is asked once."""
+    asked = defaultdict(list)
+    for image_id, text in dict.fromkeys((row["image"], row["text"]) for rows in sets.values() for row in rows):
+        asked[image_id].append(text)
+    return asked
+
+
+def labels_by_image(dataset: datasets.Dataset) -> tuple[dict[ImageId, list[str]], dict[ImageId, list[str]]]:
+    """The objects in each photo, and those that are uncertain."""
+    present, uncertain = (
+        dict(zip(dataset["image_id"], dataset[name], strict=True)) if name in dataset.column_names else {}
+        for name in ("objects", "uncertain_objects")
+    )
+    return present, uncertain
 
 
 def _from_files(dataset: datasets.Dataset, paths: Sequence[StrPath]) -> tuple[QuestionSets, list[str]]:

@@ -1,34 +1,30 @@
 """Caption photos, ask POPE questions about them, and score both."""
 
-import hashlib
-import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import datasets
 import numpy as np
-from tqdm.auto import tqdm
 
 from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all, load_client
 from trl_vlm_halluc.data import ImageId
-from trl_vlm_halluc.data.ids import require_unique
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation.captioning import caption_prompts, caption_rows, describe_unanswered
 from trl_vlm_halluc.evaluation.comparison import compare_evaluations, short_names
 from trl_vlm_halluc.evaluation.hard_prompts import with_hard_prompt
-from trl_vlm_halluc.evaluation.overlap import check_overlap
-from trl_vlm_halluc.evaluation.photos import thumbnails, undecoded_images
-from trl_vlm_halluc.evaluation.questions import QuestionSets, question_sets
+from trl_vlm_halluc.evaluation.output_folder import short_digest
+from trl_vlm_halluc.evaluation.overlap import photos_to_score
+from trl_vlm_halluc.evaluation.photos import labelled_summaries, thumbnails, undecoded_images
+from trl_vlm_halluc.evaluation.questions import QuestionSets, distinct_questions, question_sets
 from trl_vlm_halluc.evaluation.report import write_report
-from trl_vlm_halluc.evaluation.saved import REPORT, Evaluation, check_folder, save_evaluation
+from trl_vlm_halluc.evaluation.saved import OUTPUTS, REPORT, Evaluation, save_evaluation
 from trl_vlm_halluc.metrics import Tally, score_chair, score_pope
 from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
 from trl_vlm_halluc.processes import is_main_process
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
 from trl_vlm_halluc.storage import StrPath
-from trl_vlm_halluc.vision import image_digest
 
 Answers = dict[tuple[ImageId, str], Reply]  # by image id and question
 
@@ -61,18 +57,10 @@ def evaluate_model(
         training_photos: "refuse", "exclude" or "keep" the photos that a run was trained on.
         overwrite_output_dir: Replace another evaluation in `output_dir`.
     """
-    if missing := [name for name in ("image", "image_id", "objects") if name not in dataset.column_names]:
-        raise InputError(f"The data set has no column {listed(missing)}. Load it with annotations or a detector.")
-    require_unique(dataset["image_id"], "The data set")
+    photos = labelled_summaries(dataset)
     folder, client, vocabulary = Path(output_dir), load_client(model), load_vocabulary(vocabulary)
-
-    images = tqdm(undecoded_images(dataset), "Reading photos", len(dataset), unit="photo", delay=1)
-    digests = dict(zip(dataset["image_id"], map(image_digest, images), strict=True))
-    trained_on, notes = check_overlap(digests, client.trained_on, training_photos)
-    if training_photos == "exclude":
-        dataset = dataset.select([row for row, image_id in enumerate(digests) if image_id not in trained_on])
-    if "uncertain_objects" in dataset.column_names:
-        notes.append("The labels are a detector's, so a real object that it missed or doubted counts as invented.")
+    digests = {image_id: photo.digest for image_id, photo in photos.items()}
+    dataset, trained_on, notes = photos_to_score(dataset, photos, client.trained_on, training_photos)
     objects = {image_id: sorted(names) for image_id, names in zip(dataset["image_id"], dataset["objects"], strict=True)}
 
     instructions = caption_prompts(dataset, prompt)
@@ -85,16 +73,16 @@ def evaluate_model(
         "model": client.name,
         "model_fingerprint": client.fingerprint,
         "protocol": vocabulary.protocol,
-        "vocabulary": _digest([vocabulary.name, vocabulary.classes]),
+        "vocabulary": short_digest([vocabulary.name, vocabulary.classes]),
         "prompt": listed(dict.fromkeys(instructions), 3),
         "hard_prompts": hard_prompts,
         "max_new_tokens": max_new_tokens,
         "seed": seed,
-        "photos": _digest(sorted((str(key), digests[key], objects[key], prompts[key]) for key in objects)),
-        "pope": {name: _digest(sorted(map(_identity, rows))) for name, rows in questions.items()},
+        "photos": short_digest(sorted((str(key), digests[key], objects[key], prompts[key]) for key in objects)),
+        "pope": {name: short_digest(sorted(map(_identity, rows))) for name, rows in questions.items()},
     }
     if not overwrite_output_dir:
-        check_folder(folder, settings)
+        OUTPUTS.check(folder, settings)
     folder.mkdir(parents=True, exist_ok=True)
 
     replies, answers = _ask(client, dataset, prompts, questions, max_new_tokens)
@@ -149,11 +137,8 @@ def evaluate_model(
 def _ask(
     client: Client, dataset: datasets.Dataset, prompts: Mapping[ImageId, str], sets: QuestionSets, max_new_tokens: int
 ) -> tuple[dict[ImageId, Reply], Answers]:
-    """One request a photo, for its caption and its questions. A question that the settings share is asked once."""
-    asked: dict[ImageId, dict[str, None]] = defaultdict(dict)
-    for rows in sets.values():
-        for row in rows:
-            asked[row["image"]][row["text"]] = None
+    """One request a photo, for its caption and its questions."""
+    asked = distinct_questions(sets)
     requests = (
         Request(image, [prompt, *asked[image_id]])
         for image, (image_id, prompt) in zip(undecoded_images(dataset), prompts.items(), strict=True)
@@ -180,7 +165,3 @@ def _with_cut_off(tally: Tally, cut_off: Mapping[ImageId, bool]) -> Tally:
 
 def _identity(question: Mapping[str, Any]) -> tuple[str, str, str]:
     return str(question["image"]), question["text"], question["label"]
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]

@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 
 from trl_vlm_halluc.data import write_jsonl
-from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.evaluation.output_folder import Outputs
 from trl_vlm_halluc.metrics import Tally
 from trl_vlm_halluc.storage import StrPath, write_text
 
 FORMAT_VERSION = 1
-SETTINGS, DETAILS, RESULTS, REPORT = "settings.json", "details.json", "results.json", "report.html"
-_OUTPUTS = (RESULTS, DETAILS, REPORT, "captions.jsonl", "pope_*_questions.jsonl", "pope_*_answers.jsonl", SETTINGS)
+DETAILS, RESULTS, REPORT = "details.json", "results.json", "report.html"
+OUTPUTS = Outputs(
+    "evaluation", (RESULTS, DETAILS, REPORT, "captions.jsonl", "pope_*_questions.jsonl", "pope_*_answers.jsonl")
+)
 
 
 @dataclass(frozen=True)
@@ -33,32 +36,9 @@ class Evaluation:
         return self.results["settings"]
 
 
-def _outputs(folder: Path) -> list[Path]:
-    return [path for pattern in _OUTPUTS for path in folder.glob(pattern)]
-
-
-def check_folder(folder: Path, settings: Mapping[str, Any]) -> None:
-    """Refuse a folder whose files `save_evaluation` would replace, unless they are from this same evaluation."""
-    if not (present := _outputs(folder)):
-        return
-    try:
-        theirs = dict(json.loads((folder / SETTINGS).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        what = f"already has {listed(path.name for path in present)}"
-    else:
-        # The fingerprint says which model it is. The name may be another path to the same one.
-        differing = [key for key in settings if key != "model" and theirs.get(key) != settings[key]]
-        if not differing:
-            return
-        what = f"holds another evaluation (it differs in {listed(differing)})"
-    raise InputError(f"{folder} {what}. Choose another --output_dir, or give --overwrite_output_dir.")
-
-
 def save_evaluation(evaluation: Evaluation, folder: Path, records: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
-    """The settings go first and the results last, so a killed save can be repeated and never passes for whole."""
-    for path in _outputs(folder):
-        path.unlink()
-    write_text(folder / SETTINGS, json.dumps(evaluation.settings, indent=2) + "\n")
+    """The results go last, so a killed save never passes for whole."""
+    OUTPUTS.start(folder, evaluation.settings)
     for name, rows in records.items():
         write_jsonl(folder / name, rows)
     details = {

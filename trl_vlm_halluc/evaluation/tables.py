@@ -1,6 +1,6 @@
 """Scores side by side with their intervals, for the terminal, for JSON and for the report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,14 +53,29 @@ class ScoreTable:
             columns.append([system, *(self._cell(name, score) for name, score in scores.items())])
             if changes := self.differences.get(system):
                 columns.append(["difference", *(self._cell(name, change, True) for name, change in changes.items())])
-        padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-        lines = ["   ".join(row).rstrip() for row in zip(*padded, strict=True)]
+        return self._titled(list(zip(*columns, strict=True)))
+
+    def by_system(self, names: Sequence[str]) -> str:
+        """A row a system, for when there are many. Each after the first has its differences under it."""
+        rows = [["", *map(self.label, names)]]
+        for system, scores in self.scores.items():
+            rows.append([system, *(self._cell(name, scores[name]) for name in names)])
+            if changes := self.differences.get(system):
+                rows.append(["  difference", *(self._cell(name, changes[name], True) for name in names)])
+        return self._titled(rows)
+
+    def _titled(self, rows: Sequence[Sequence[str]]) -> str:
         legend = "; * the paired difference from the first excludes 0" if self.differences else ""
-        return "\n".join([f"{self.title}, {self.images} images [95% interval{legend}]", *lines])
+        return "\n".join([f"{self.title}, {self.images} images [95% interval{legend}]", *aligned(rows)])
 
     def _cell(self, name: str, estimate: Estimate, signed: bool = False) -> str:
         value, low, high = self.numbers(name, estimate, signed)
         return f"{value:>5} [{low}, {high}]" + (" *" if signed and estimate.excludes_zero else "")
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _as_json(estimates: Mapping[str, Estimate]) -> dict[str, Any]:

@@ -30,7 +30,7 @@ def find_file(source: StrPath, name: str, revision: str | None = None) -> Path |
         return None
 
 
-def _read_json(source: StrPath, name: str, revision: str | None = None) -> Any:
+def read_json(source: StrPath, name: str, revision: str | None = None) -> Any:
     path = find_file(source, name, revision)
     try:
         return path and json.loads(path.read_bytes())
@@ -40,18 +40,22 @@ def _read_json(source: StrPath, name: str, revision: str | None = None) -> Any:
 
 def read_policy_config(source: StrPath, revision: str | None = None) -> dict[str, Any] | None:
     """The description of a trained policy, or None for a plain model."""
-    config = _read_json(source, CONFIG_FILE, revision)
-    if config is not None and config.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{source} has format version {config.get('format_version')}, and this release reads {FORMAT_VERSION}. "
-            "Upgrade trl-vlm-halluc."
-        )
+    config = read_json(source, CONFIG_FILE, revision)
+    if config is not None:
+        check_format(config, FORMAT_VERSION, source)
     return config
+
+
+def check_format(config: Any, version: int, source: StrPath) -> None:
+    if (stored := config.get("format_version") if isinstance(config, dict) else None) != version:
+        raise InputError(
+            f"{source} has format version {stored}, and this release reads {version}. Upgrade trl-vlm-halluc."
+        )
 
 
 def training_images(model_name_or_path: StrPath, revision: str | None = None) -> list[dict[str, Any]]:
     """The `image_id` and `digest` of each photo that a run was trained on. A base model has none."""
-    return _read_json(model_name_or_path, TRAINING_IMAGES_FILE, revision) or []
+    return read_json(model_name_or_path, TRAINING_IMAGES_FILE, revision) or []
 
 
 class Training(NamedTuple):
@@ -64,6 +68,6 @@ class Training(NamedTuple):
 
 def read_training(source: StrPath, revision: str | None = None) -> Training:
     config = read_policy_config(source, revision)
-    if not (settings := config or _read_json(source, EXPORT_FILE, revision)):
+    if not (settings := config or read_json(source, EXPORT_FILE, revision)):
         return Training(None, False, [])
     return Training(config, settings["image_splitting"], training_images(source, revision))

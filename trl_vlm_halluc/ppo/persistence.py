@@ -23,6 +23,7 @@ from trl_vlm_halluc.ppo.episodes import Photos, Schedule
 from trl_vlm_halluc.ppo.rollout import Experience
 from trl_vlm_halluc.ppo.scoring import Scorer
 from trl_vlm_halluc.ppo.trl_base import BaseTrainer
+from trl_vlm_halluc.publishing import public_name
 from trl_vlm_halluc.storage import write_text
 
 logger = logging.getLogger(__name__)
@@ -163,7 +164,7 @@ class PersistentTrainer(BaseTrainer):
 
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
         if self.is_world_process_zero():
-            text = self._card(hub.public_name(self.policy.backbone.name_or_path))
+            text = self._card(public_name(self.policy.backbone.name_or_path))
             write_text(Path(self.args.output_dir) / "README.md", text)
 
     def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
@@ -186,7 +187,7 @@ class PersistentTrainer(BaseTrainer):
         self.save_model(_internal_call=True)
         if not self.is_world_process_zero():
             return None
-        base_model = base_model or hub.public_name(self.policy.backbone.name_or_path)
+        base_model = base_model or public_name(self.policy.backbone.name_or_path)
         return HfApi(token=token).create_commit(  # type: ignore[call-overload]
             self.hub_model_id,
             hub.public_files(Path(self.args.output_dir), base_model, self._card(base_model)),

@@ -7,21 +7,24 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 
 from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.vision.detector import Thresholds
 from trl_vlm_halluc.vision.transformers_detector import TransformersDetector, quiet_transformers
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-MIN_QUALITY = 0.7  # the overlap with the true mask that SAM 2 predicts
+MIN_QUALITY = 0.88  # the overlap with the true mask that SAM 2 predicts
 MIN_STABILITY = 0.8  # how little a mask changes when its threshold moves by 1 either way
 MIN_AREA = 0.005  # of the picture
-MAX_BORDER = 0.25  # a mask that lines more of the picture's border is sky, floor or wall
+MAX_BORDER = 0.15  # a mask that lines more of the picture's border is sky, floor or wall
 MAX_COVERED = 0.5  # a mask with more of itself under a larger one is a part, or the same object again
 _POINTS_AT_ONCE = 16
 
 
 class Sam2Detector(TransformersDetector):
     """Prompts SAM 2 with a grid of points. Its one class is "object", and the score is salience."""
+
+    thresholds = Thresholds(present=0.0, uncertain=0.0)
 
     def __init__(self, name: str, image_size: int | None, points_per_side: int) -> None:
         if image_size is not None and (image_size < 32 or image_size % 32):
@@ -41,7 +44,7 @@ class Sam2Detector(TransformersDetector):
         import torch
         from transformers import Sam2Config, Sam2ImageProcessor, Sam2Model
 
-        from trl_vlm_halluc.kernels import speed_up_linear_layers
+        from trl_vlm_halluc.kernels import frozen
 
         with quiet_transformers():  # the checkpoints also hold the video model, whose weights would be listed
             config = Sam2Config.from_pretrained(self.name, revision=self._commit)
@@ -51,9 +54,7 @@ class Sam2Detector(TransformersDetector):
             processor = Sam2ImageProcessor.from_pretrained(
                 self.name, revision=self._commit, size={"height": size, "width": size}
             )
-        model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").requires_grad_(False)
-        speed_up_linear_layers(model)
-        return model.eval(), processor
+        return frozen(model), processor
 
     def _predict(self, image: Image.Image) -> Iterable[tuple[int, float, Sequence[float]]]:
         import torch

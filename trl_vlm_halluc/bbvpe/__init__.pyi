@@ -1,0 +1,14 @@
+from .applying import RoutedClient as RoutedClient
+from .applying import apply_router as apply_router
+from .collecting import collect_scores as collect_scores
+from .evaluating import RouterReport as RouterReport
+from .evaluating import evaluate_router as evaluate_router
+from .localisers import Localiser as Localiser
+from .router import Router as Router
+from .scores import push_scores as push_scores
+from .settings import LocaliserConfig as LocaliserConfig
+from .settings import RouterConfig as RouterConfig
+from .training import train_router as train_router
+from .visual_prompts import VISUAL_PROMPTS as VISUAL_PROMPTS
+from .visual_prompts import Box as Box
+from .visual_prompts import mark as mark

@@ -1,0 +1,142 @@
+"""Use a router: in front of a client, or to write marked pictures."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import datasets
+from PIL import Image
+from tqdm.auto import tqdm
+
+from trl_vlm_halluc import bbvpe
+from trl_vlm_halluc.bbvpe.asking import as_shown
+from trl_vlm_halluc.bbvpe.localisers import Localiser
+from trl_vlm_halluc.bbvpe.settings import LocaliserConfig
+from trl_vlm_halluc.bbvpe.visual_prompts import NONE, Box, PoolSource, VisualPrompt, mark, named_prompt
+from trl_vlm_halluc.clients import Client, Reply, Request, load_client
+from trl_vlm_halluc.data import write_jsonl
+from trl_vlm_halluc.data.ids import IMAGE_SUFFIXES
+from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.evaluation.output_folder import short_digest
+from trl_vlm_halluc.evaluation.photos import undecoded_images
+from trl_vlm_halluc.storage import StrPath, absolute_if_local, atomic_path
+from trl_vlm_halluc.vision import ImageSource
+
+logger = logging.getLogger(__name__)
+
+CHOICES = "choices.jsonl"
+
+
+def warn_of_other_model(router: "bbvpe.Router", client: Client) -> None:
+    if (trained_for := router.description["model"]) != absolute_if_local(client.name):
+        logger.warning(f"The router was trained for {trained_for}. What suits one model rarely suits {client.name}.")
+
+
+class RoutedClient:
+    """A client that shows its model each picture as the router marks it.
+
+    Args:
+        localiser: In place of the router's own.
+    """
+
+    def __init__(
+        self, model: Client | StrPath, router: "bbvpe.Router | StrPath", localiser: Localiser | None = None
+    ) -> None:
+        self.router = bbvpe.Router.from_pretrained(router)
+        self.pool, self.localiser = self.router.pool, localiser or Localiser(self.router.localiser)
+        self.client = load_client(model)
+        warn_of_other_model(self.router, self.client)
+        self.name = f"{self.client.name} with a router"
+        self.fingerprint = short_digest(
+            [self.client.fingerprint, self.router.fingerprint, asdict(self.localiser.config)]
+        )
+        self.trained_on = [*self.client.trained_on, *self.router.trained_on]
+
+    def shown(self, image: ImageSource) -> ImageSource:
+        prompt = self.router.choose(image)
+        return as_shown(image, prompt, _boxes(image, prompt, self.localiser), self.pool)
+
+    def ask(self, requests: Iterable[Request], max_new_tokens: int) -> Iterator[list[Reply]]:
+        routed = (Request(None if image is None else self.shown(image), prompts) for image, prompts in requests)
+        return self.client.ask(routed, max_new_tokens)
+
+
+def _boxes(image: ImageSource, prompt: str, localiser: Localiser) -> list[Box]:
+    """Localising costs far more than routing, and `none` does not need it."""
+    return [] if prompt == NONE else localiser(image)
+
+
+def apply_router(
+    router: "bbvpe.Router | StrPath | None",
+    dataset: datasets.Dataset,
+    output_dir: StrPath,
+    *,
+    visual_prompt: str | VisualPrompt | None = None,
+    localiser: LocaliserConfig | str | None = None,
+    custom_prompts: PoolSource = None,
+) -> list[dict[str, Any]]:
+    """Write each photo, marked, as a PNG file, and `choices.jsonl`. Returns the rows of that file.
+
+    Args:
+        router: A router, its folder or its Hub id. It may be None where `visual_prompt` is given.
+        dataset: Photos, as from `load_images(folder, detector=None)`.
+        visual_prompt: Draw this one on every photo, in place of the router's choice.
+        localiser: In place of the router's own.
+        custom_prompts: Your own visual prompts in the router's pool.
+    """
+    if router is None and visual_prompt is None:
+        raise InputError("Give --router, or --visual_prompt to draw the same one on every photo.")
+    loaded = None if router is None else bbvpe.Router.from_pretrained(router, custom_prompts)
+    pool = loaded.pool if loaded else {}
+    if visual_prompt is not None and visual_prompt not in pool:
+        visual_prompt, pool[visual_prompt] = named_prompt(visual_prompt)
+    finder = Localiser(localiser or (loaded.localiser if loaded else None), dataset)
+
+    folder, images = Path(output_dir), undecoded_images(dataset)
+    paths = [image["path"] for image in images]
+    names = _file_names(list(dataset["image_id"]), paths)
+    _claim(folder, names, paths)
+    rows = []
+    for image, image_id, name in zip(tqdm(images, "Marking", unit="photo"), dataset["image_id"], names, strict=True):
+        prompt = loaded.choose(image) if loaded and visual_prompt is None else str(visual_prompt)
+        boxes = _boxes(image, prompt, finder)
+        _save(mark(image, pool[prompt], boxes), folder / name)
+        rows.append({"image_id": image_id, "visual_prompt": prompt, "file_name": name, "boxes": boxes})
+    write_jsonl(folder / CHOICES, rows)
+    return rows
+
+
+def _save(picture: Image.Image, path: Path) -> None:
+    with atomic_path(path) as temporary:
+        picture.save(temporary, "PNG", compress_level=1)  # JPEG would smear thin red lines
+
+
+def _file_names(image_ids: list[Any], paths: list[str | None]) -> list[str]:
+    """Each photo's own name and subfolder where it has them. An id cannot lead out of the folder."""
+    stems = []
+    for image_id, path in zip(image_ids, paths, strict=True):
+        own = Path(path or "").name
+        text = own if isinstance(image_id, int) and str(image_id) in own else str(image_id)
+        parts = text.replace("\\", "/").replace(":", "_").split("/")
+        name = PurePosixPath(*[part for part in parts if part.strip(".")] or ["photo"])
+        stems.append(str(name.with_suffix("") if name.suffix.lower() in IMAGE_SUFFIXES else name))
+    names, taken = [], set()
+    for stem in stems:
+        while stem.casefold() in taken:
+            stem += "_"
+        taken.add(stem.casefold())
+        names.append(f"{stem}.png")
+    return names
+
+
+def _claim(folder: Path, names: list[str], sources: list[str | None]) -> None:
+    """Only pictures that an earlier `apply` wrote may be replaced, and never the photos themselves."""
+    existing = [folder / name for name in names if (folder / name).exists()]
+    if (folder / CHOICES).exists():
+        photos = {Path(source).resolve() for source in sources if source}
+        existing = [path for path in existing if path.resolve() in photos]
+    if existing:
+        raise InputError(f"This would overwrite {listed(existing, 3)}. Choose another --output_dir.")
+    write_jsonl(folder / CHOICES, [])  # so that a killed run can be repeated, and its choices are not the last run's

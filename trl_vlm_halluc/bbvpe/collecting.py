@@ -1,0 +1,123 @@
+"""Score every visual prompt on every picture, by asking the model."""
+
+import json
+import logging
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+
+import datasets
+
+from trl_vlm_halluc.bbvpe.asking import MAX_ANSWER_TOKENS, Survey, announce_calls, is_right
+from trl_vlm_halluc.bbvpe.localisers import Localiser
+from trl_vlm_halluc.bbvpe.questions import presence_questions
+from trl_vlm_halluc.bbvpe.scores import FORMAT_VERSION, OUTPUTS, save_scores
+from trl_vlm_halluc.bbvpe.settings import SCORES, LocaliserConfig
+from trl_vlm_halluc.bbvpe.visual_prompts import PoolSource, load_pool
+from trl_vlm_halluc.clients import Client, Reply, load_client
+from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.evaluation.captioning import caption_prompts
+from trl_vlm_halluc.evaluation.output_folder import short_digest
+from trl_vlm_halluc.evaluation.photos import labelled_summaries, sample_rows
+from trl_vlm_halluc.metrics import match_objects
+from trl_vlm_halluc.metrics.matching import ratio
+from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
+from trl_vlm_halluc.processes import is_main_process
+from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
+from trl_vlm_halluc.storage import StrPath, absolute_if_local
+
+logger = logging.getLogger(__name__)
+
+
+def collect_scores(
+    model: Client | StrPath,
+    dataset: datasets.Dataset,
+    output_dir: StrPath | None = None,
+    *,
+    localiser: LocaliserConfig | str | None = None,
+    visual_prompts: PoolSource = None,
+    score: str = "questions",
+    vocabulary: VocabularySource = None,
+    max_images: int | None = None,
+    max_new_tokens: int | None = None,
+    seed: int = 0,
+    dry_run: bool = False,
+    overwrite_output_dir: bool = False,
+) -> datasets.Dataset | None:
+    """A row for each picture, with its `boxes`, `questions`, `replies` and `scores`. Called again, it resumes.
+
+    Args:
+        model: A Hub id, a model folder, a run, `openai:NAME`, `anthropic:NAME` or a client.
+        dataset: Photos with `objects`, a detector's or people's, as from `load_images`.
+        output_dir: Where to save the result, for `datasets.load_from_disk`.
+        visual_prompts: The pool: built-in names and your own functions. All the built-in ones by default.
+        score: "questions" is the share of six presence questions answered rightly. "caption_f1" is a caption's F1.
+        vocabulary: The one that `dataset` was loaded with.
+        max_images: Use a random sample of so many pictures.
+        max_new_tokens: Of a reply: 32 for an answer and 150 for a caption by default.
+        dry_run: Localise, say how many calls there would be, and return None.
+    """
+    if score not in SCORES:
+        raise InputError(f"score must be {' or '.join(SCORES)}, not {score!r}.")
+    pool, vocabulary = load_pool(visual_prompts), load_vocabulary(vocabulary)
+    if len(pool) < 2:
+        raise InputError("The pool needs a visual prompt other than none.")
+    digests = [photo.digest for photo in labelled_summaries(dataset).values()]
+    by_questions = score == "questions"
+    asked = presence_questions(dataset, seed) if by_questions else [{p: ""} for p in caption_prompts(dataset, None)]
+    usable = [row for row, objects in enumerate(dataset["objects"]) if objects and asked[row]]
+    if len(usable) < len(dataset):
+        logger.warning(f"{len(dataset) - len(usable)} photos are left out: their labels give nothing to ask about.")
+    if not (rows := sample_rows(usable, digests, max_images, seed)):
+        raise InputError("There is no photo with a labelled object to score.")
+    dataset, asked, digests = dataset.select(rows), [asked[row] for row in rows], [digests[row] for row in rows]
+
+    client, finder = load_client(model), Localiser(localiser, dataset)
+    settings = {
+        "format_version": FORMAT_VERSION,
+        "model": absolute_if_local(client.name),
+        "score": score,
+        "visual_prompts": list(pool),
+        "localiser": asdict(finder.config) | {"localiser": finder.stored_name},
+    }
+    max_new_tokens = max_new_tokens or (MAX_ANSWER_TOKENS if by_questions else MAX_CAPTION_TOKENS)
+    work = short_digest([digests, asked, list(dataset["objects"]), vocabulary.classes, max_new_tokens])
+    identity = settings | {"model_fingerprint": client.fingerprint, "photos": work}
+    if output_dir is not None and not overwrite_output_dir:
+        OUTPUTS.check(Path(output_dir), identity)
+
+    boxes = finder.localise_all(dataset)
+    survey = Survey(dataset, boxes, pool, [list(texts) for texts in asked], max_new_tokens)
+    announce_calls(client, [survey], dry_run)
+    if dry_run:
+        return None
+    replies = survey.replies(client, "Collecting")
+    if lost := Counter(r.status for photo in replies for own in photo.values() for r in own if not r.answered):
+        logger.warning(f"Replies that are no answer score 0: {listed(f'{n} {status}' for status, n in lost.items())}.")
+
+    def value(row: int, own: list[Reply]) -> float:
+        if by_questions:
+            return fmean(is_right(reply, *question) for reply, question in zip(own, asked[row].items(), strict=True))
+        return _caption_f1(own[0], dataset.remove_columns("image")[row], vocabulary)
+
+    columns = {
+        "boxes": [[list(map(float, box)) for box in own] for own in boxes],
+        "questions": [[{"text": text, "label": label} for text, label in own.items()] for own in asked],
+        "replies": [
+            {prompt: [{"text": text, "status": str(status)} for text, status in own] for prompt, own in photo.items()}
+            for photo in replies
+        ],
+        "scores": [{prompt: value(row, own) for prompt, own in photo.items()} for row, photo in enumerate(replies)],
+        "settings": [json.dumps(settings)] * len(dataset),
+    }
+    photos = dataset.select_columns(["image", "image_id", "objects"]).flatten_indices(keep_in_memory=True)
+    scores = datasets.concatenate_datasets([photos, datasets.Dataset.from_dict(columns)], axis=1)
+    return save_scores(scores, Path(output_dir), identity) if output_dir is not None and is_main_process() else scores
+
+
+def _caption_f1(reply: Reply, labels: dict[str, list[str]], vocabulary: Vocabulary) -> float:
+    """An object that a detector doubted counts neither way."""
+    match = match_objects(reply.text if reply.answered else "", labels["objects"], vocabulary)
+    invented = match.invented - vocabulary.classes_of(labels.get("uncertain_objects"))
+    return ratio(2 * len(match.true), 2 * len(match.true) + len(invented) + len(match.missed))
