@@ -71,7 +71,7 @@ def test_the_quick_check_stands_aside_if_a_library_moves_its_fields(monkeypatch)
     config_flags.check_config_flags(["--seed", "1"], [])
 
 
-def test_training_imports_no_library_that_it_does_not_use_and_prints_no_noise(tiny_model_dir, tmp_path):
+def test_train_and_export_import_no_library_that_they_do_not_use_and_print_no_noise(tiny_model_dir, tmp_path):
     (tmp_path / "photos").mkdir()
     tiny.picture(0).save(tmp_path / "photos/a.png")
     (tmp_path / "objects.json").write_text(json.dumps({"a.png": ["dog"]}))
@@ -80,3 +80,5 @@ def test_training_imports_no_library_that_it_does_not_use_and_prints_no_noise(ti
     done, imported, errors = run(f"{TRAIN} {flags}", tmp_path)
     assert (done.returncode, errors) == (0, "")
     assert "peft" in imported and not imported & {"deepspeed", "bitsandbytes"}
+    done, _, errors = run("export run --output_dir exported", tmp_path)
+    assert (done.stdout, errors) == ("The model is in exported.\n", "")

@@ -8,16 +8,12 @@ from typing import Any, TypeAlias
 
 import torch
 from peft import LoraConfig, NoMatchingPeftModuleError, PeftConfig, PromptTuningConfig, inject_adapter_in_model
-from peft.tuners.lora import model as lora_model
 from torch import Tensor, nn
 
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.models.families import Family
-from trl_vlm_halluc.models.unused import count_as_absent_until_imported
 
 PeftConfigs: TypeAlias = PeftConfig | Sequence[PeftConfig]
-
-count_as_absent_until_imported("bitsandbytes", lora_model, "is_bnb_available", "is_bnb_4bit_available")
 
 
 def split_peft_configs(peft_config: PeftConfigs) -> tuple[PromptTuningConfig | None, LoraConfig | None]:

@@ -5,10 +5,12 @@ classes. That takes seconds and prints warnings. No such object exists until som
 """
 
 import sys
-from types import ModuleType
+
+from accelerate.utils import other as unwrapping
+from peft.tuners.lora import model as lora
 
 
-def count_as_absent_until_imported(library: str, module: ModuleType, *checks: str) -> None:
-    """Replace the functions with which `module` asks whether `library` is there."""
-    for check in checks:
-        setattr(module, check, lambda: sys.modules.get(library) is not None)
+def skip_unused_libraries() -> None:
+    """Replace the checks in those two modules alone. Code that sets the libraries up still finds them."""
+    lora.is_bnb_available = lora.is_bnb_4bit_available = lambda: sys.modules.get("bitsandbytes") is not None
+    unwrapping.is_deepspeed_available = lambda: sys.modules.get("deepspeed") is not None

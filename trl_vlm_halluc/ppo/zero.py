@@ -4,14 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from accelerate.utils import other as unwrapping
 from torch import Tensor, nn
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
-from trl_vlm_halluc.models.unused import count_as_absent_until_imported
 from trl_vlm_halluc.ppo.trl_base import add_hooks, remove_hooks
-
-count_as_absent_until_imported("deepspeed", unwrapping, "is_deepspeed_available")
 
 
 def load_models_whole() -> None:
