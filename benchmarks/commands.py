@@ -23,6 +23,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from trl_vlm_halluc.bbvpe import collect_scores
 from trl_vlm_halluc.data import load_images, write_jsonl
 from trl_vlm_halluc.data.photos import find_photos
 from trl_vlm_halluc.evaluation import evaluate_model
@@ -39,6 +40,7 @@ SENTENCES = (
 )
 IMPORTS = "from trl_vlm_halluc.data import *; from trl_vlm_halluc.evaluation import *"
 MODEL_IMPORTS = f"{IMPORTS}; from trl_vlm_halluc import *"
+ROUTER_IMPORTS = f"{IMPORTS}; from trl_vlm_halluc.bbvpe import *"
 
 
 def text_files(folder: Path, size: int, args: argparse.Namespace) -> None:
@@ -87,6 +89,12 @@ def evaluations(folder: Path, size: int, args: argparse.Namespace) -> None:
     shutil.copytree(folder / "first", folder / "second")
 
 
+def router_scores(folder: Path, size: int, args: argparse.Namespace) -> None:
+    noise_photos(folder, size, args)
+    dataset = load_images(folder / "photos", folder / "labels.json").add_column("boxes", [[]] * size)
+    collect_scores("openai:model", dataset, folder / "scores", localiser="boxes")
+
+
 @dataclass(frozen=True)
 class Row:
     """`command` and `call` run in a folder that `prepare` has filled. They may use {size}, {model} and {root}."""
@@ -102,6 +110,7 @@ class Row:
 
 MODEL = "--model_name_or_path {model} --images photos"
 ADAPTER = "{root}/examples/adapters/smolvlm-256m-human-free"
+ROUTER = "{root}/examples/routers/smolvlm-256m"
 ROWS = {
     "help": Row("train --help"),
     "mistyped flag": Row("train --total_epsiodes 5", status=1),
@@ -188,7 +197,42 @@ ROWS = {
         MODEL_IMPORTS,
     ),
     "export": Row(f"export {ADAPTER} --output_dir out", f"export('{ADAPTER}', 'out')", imports=MODEL_IMPORTS),
-    # The router's rows go here.
+    "router collect": Row(
+        "router collect --model_name_or_path openai:model --images photos --annotations labels.json --max_images {size}"
+        " --localiser facebook/detr-resnet-50 --output_dir out",
+        "collect_scores('openai:model', load_images('photos', 'labels.json'), 'out', max_images={size}, "
+        "localiser='facebook/detr-resnet-50')",
+        2,
+        "photos, API model, DETR",
+        real_photos,
+        ROUTER_IMPORTS,
+    ),
+    "router train": Row(
+        "router train --scores scores --output_dir out",
+        "train_router('scores', 'out')",
+        10,
+        "photos",
+        router_scores,
+        ROUTER_IMPORTS,
+    ),
+    "router eval": Row(
+        f"router eval --model_name_or_path openai:model --router {ROUTER} --images photos --annotations labels.json"
+        " --localiser facebook/detr-resnet-50 --cost_images 0 --training_photos keep --output_dir out",
+        f"evaluate_router('openai:model', '{ROUTER}', load_images('photos', 'labels.json'), 'out', "
+        "localiser='facebook/detr-resnet-50', cost_images=0, training_photos='keep')",
+        2,
+        "photos, API model, DETR",
+        real_photos,
+        ROUTER_IMPORTS,
+    ),
+    "router apply": Row(
+        f"router apply --router {ROUTER} --visual_prompt circle --images photos --output_dir out",
+        f"apply_router('{ROUTER}', load_images('photos', detector=None), 'out', visual_prompt='circle')",
+        1,
+        "photos, SAM 2",
+        real_photos,
+        ROUTER_IMPORTS,
+    ),
     "demo": Row("demo --output_dir out"),
 }
 ONLY_IF_NAMED = ("demo",)  # it takes minutes

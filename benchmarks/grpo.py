@@ -15,7 +15,7 @@ def stock_trainer(model, config, dataset):
     (lora,) = config.peft_configs(AutoConfig.from_pretrained(model).text_config.num_hidden_layers)
     shared = (
         "output_dir per_device_train_batch_size gradient_accumulation_steps num_generations temperature learning_rate "
-        "lr_scheduler_type lr_scheduler_kwargs warmup_steps activation_checkpointing bf16 seed disable_tqdm"
+        "lr_scheduler_type lr_scheduler_kwargs warmup_steps activation_checkpointing bf16 use_cpu seed disable_tqdm"
     )
     processor = AutoProcessor.from_pretrained(model, do_image_splitting=False, padding_side="left")
     args = GRPOConfig(
@@ -51,6 +51,6 @@ def train_for(seconds, model, config, dataset, folder):
             control.should_training_stop |= time.monotonic() > deadline
 
     trainer.add_callback(Deadline())
-    trainer.train()
-    trainer.model.merge_and_unload().save_pretrained(folder)
+    trainer.save_metrics("train", trainer.train().metrics | {"steps": trainer.state.global_step}, combined=False)
+    trainer.model.merge_and_unload().float().save_pretrained(folder)
     trainer.processing_class.save_pretrained(folder)

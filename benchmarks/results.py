@@ -26,6 +26,7 @@ MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ADAPTERS = Path(os.path.relpath(Path(__file__).parents[1] / "examples/adapters"))
 RECIPES = ADAPTERS.parents[1] / "recipes"
 HELD_BACK = 128
+OURS = "ours-detector-labels"
 VAGUE = re.compile(r"(individual|figure|vehicle|item|object|animal|device|thing|furniture)s?")
 COLUMNS = {"chair_s": "CHAIRs", "chair_i": "CHAIRi", "recall": "recall", "precision": "precision", "f1": "F1"}
 WORDING = {"length": "words", "repetition": "repeated 4-grams", "vague": "vague nouns"}
@@ -51,12 +52,11 @@ def ablations(args):
     photos = f"--images {args.coco}/train --eval_size {HELD_BACK}"
     enhanced = {"f1": {"meteor_weight": 0.1, "bertscore_weight": 1.0, "bertscore_model": args.bertscore_model}}
     return {
+        OURS: photos,
         "paper": f"{photos} --config {RECIPES}/paper_f1.yaml --num_mini_batches 32",
-        "f1-alone": f"{photos} --reward_funcs f1",
         "chair-alone": f"{photos} --reward_funcs chair",
         "enhanced": f"--dataset_name {captioned} --reward_funcs f1 --reward_kwargs '{json.dumps(enhanced)}'",
         "ours-with-length": f"{photos} --reward_funcs faithful length",
-        "ours-detector-labels": photos,
         "ours-coco-labels": f"{photos} --annotations {notes}/instances_train.json",
     }
 
@@ -66,17 +66,23 @@ def train_ablations(args):
     for name, flags in ablations(args).items():
         models[name] = folder = args.output_dir / "runs" / name
         if not (folder / "train_results.json").exists():
-            resume = "--resume_from_checkpoint" if checkpoints(folder) else ""
-            flags += f" --total_episodes {args.episodes} --output_dir {folder} {resume}"
+            flags += f" --total_episodes {args.episodes} --output_dir {folder}"
+            flags += " --bf16 true --use_cpu true" * args.bf16 + " --resume_from_checkpoint" * bool(checkpoints(folder))
             run(f"train --model_name_or_path {MODEL} {flags}")
-    models["grpo-same-time"] = folder = args.output_dir / "runs/grpo"
-    if not (folder / "merged/processor_config.json").exists():
-        from grpo import train_for
+        if name == OURS:  # straight after, so that both meet the same load on the machine
+            models["grpo-same-time"] = train_grpo(args, json.loads((folder / "train_results.json").read_bytes()))
+    return models
 
-        seconds = json.loads((models["ours-detector-labels"] / "train_results.json").read_text())["train_runtime"]
+
+def train_grpo(args, our_results):
+    from grpo import train_for
+
+    folder = args.output_dir / "runs/grpo"
+    if not (folder / "merged/processor_config.json").exists():
+        config = VLMPPOConfig(str(folder), num_virtual_tokens=0, bf16=args.bf16, use_cpu=args.bf16)
         dataset, _ = hold_back(load_images(args.coco / "train"), HELD_BACK)
-        train_for(seconds, MODEL, VLMPPOConfig(str(folder), num_virtual_tokens=0), dataset, folder / "merged")
-    return models | {"grpo-same-time": folder / "merged"}
+        train_for(our_results["train_runtime"], MODEL, config, dataset, folder / "merged")
+    return folder / "merged"
 
 
 def evaluate(args, name, model, flags="--no_pope", part="test"):
@@ -141,6 +147,7 @@ def main():
     parser.add_argument("--output_dir", type=Path, required=True)
     parser.add_argument("--ablations", action="store_true", help="Also train each reward and recipe at one budget.")
     parser.add_argument("--episodes", type=int, default=640, help="That budget.")
+    parser.add_argument("--bf16", action="store_true", help="Train them in bfloat16 on the CPU. Evaluation is fp32.")
     parser.add_argument("--bertscore_model", default="FacebookAI/roberta-base")
     args = parser.parse_args()
     args.output_dir.mkdir(parents=True, exist_ok=True)

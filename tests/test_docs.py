@@ -57,6 +57,10 @@ def readers_files(tmp_path_factory, tiny_model_dir):
             images.append({"id": number, "file_name": name, "width": size, "height": size})
             boxes += [{"image_id": number, "category_id": classes.index(n), "bbox": [9, 9, 99, 99]} for n in names]
     shutil.copytree(folder / "photos", folder / "val2014")
+    (folder / "many_photos").mkdir()
+    for number in range(12):  # a router needs ten
+        photo = Image.fromarray(getattr(data, list(PHOTOS["photos"])[number % 3])())
+        photo.resize((200 + number, 200)).save(folder / f"many_photos/photo_{number}.jpg")
     shutil.copyfile(folder / "photos" / images[0]["file_name"], folder / "photo.jpg")
 
     categories = [{"id": index, "name": name} for index, name in enumerate(classes)]

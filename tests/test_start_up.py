@@ -24,7 +24,7 @@ def run(command, folder=None):
     return done, imported, "\n".join(line for line in lines if not line.startswith("import time:"))
 
 
-@pytest.mark.parametrize("command", ["", *COMMANDS])
+@pytest.mark.parametrize("command", ["", *COMMANDS, "router eval"])
 @pytest.mark.parametrize(("flag", "status"), [("--help", 0), ("--no_such_flag", 1)])
 def test_help_and_an_unknown_flag_import_nothing_heavy(command, flag, status):
     done, imported, _ = run(f"{command} {flag}")
@@ -43,9 +43,14 @@ def test_help_and_an_unknown_flag_import_nothing_heavy(command, flag, status):
         (f"{TRAIN} --reward_funcs f2", "Unknown reward 'f2'"),
         (f"{TRAIN} --config paper_f2", "paper_f1"),
         ("train --config paper_f1 --output_dir run", "Give --images"),
+        ("eval --model_name_or_path model --output_dir out", "Give either --images"),
+        ("caption --model_name_or_path model --images absent --output out", "No such file or folder: absent"),
+        ("router collect --images . --output_dir out", "Give --model_name_or_path"),
+        ("router train --scores s --output_dir out --folds 1", "folds must be 2 or more"),
+        ("router apply --images . --output_dir ../out --visual_prompt cirlce", "Unknown visual prompt 'cirlce'"),
     ],
 )
-def test_a_mistake_in_trains_flags_is_named_before_anything_heavy_is_imported(command, message, tmp_path):
+def test_a_mistake_in_the_flags_is_named_before_anything_heavy_is_imported(command, message, tmp_path):
     done, imported, errors = run(command, tmp_path)
     assert done.returncode and message in errors and not imported & HEAVY
 

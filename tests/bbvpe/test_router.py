@@ -303,6 +303,14 @@ def test_each_recipe_reaches_the_trainer(recipe, monkeypatch):
     assert (seen[0].objective == "best_prompt") == ("paper" in recipe.stem) == (not seen[0].require_gain)
 
 
+def test_a_flag_at_its_default_value_still_overrides_the_recipe(router_dir, tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr("trl_vlm_halluc.cli.router_eval.run", lambda args: seen.append(args.protocol))
+    line = f"router eval --config router_paper_llava --router {router_dir} --images {tmp_path} --output_dir out"
+    assert main(line.split()) == main([*line.split(), "--protocol", "default"]) == 0
+    assert seen == ["reference", "default"]
+
+
 def test_the_shipped_router_opens_and_chooses(caplog):
     with caplog.at_level(logging.WARNING):
         router = Router.from_pretrained(ROOT / "examples/routers/smolvlm-256m")

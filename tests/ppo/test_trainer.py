@@ -290,6 +290,16 @@ def test_bad_input_is_refused_before_training(tiny_model_dir, tmp_path, settings
         make_trainer(tiny_model_dir, tmp_path, **settings)
 
 
+def test_a_photo_too_large_for_the_context_is_named_before_training(tmp_path):
+    model = tiny.save(tiny.FAMILIES["qwen2_vl"], tmp_path / "model")
+    pictures = [tiny.picture(seed).resize((64, 64) if seed == 3 else (16, 16)) for seed in range(5)]
+    dataset = tiny.dataset(5, image=pictures)
+    settings = {"instructions": ["Please"], "response_length": 490}
+    make_trainer(model, tmp_path / "run", dataset=dataset.select([0, 1, 2, 4]), **settings)
+    with pytest.raises(InputError, match="16 for image 3"):
+        make_trainer(model, tmp_path / "run", dataset=dataset, **settings)
+
+
 @pytest.mark.parametrize(
     ("value", "count", "message"), [(float("nan"), 8, "broken returned NaN"), (1.0, 3, "one number")]
 )

@@ -1,7 +1,7 @@
 """Use a router: in front of a client, or to write marked pictures."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -52,7 +52,7 @@ class RoutedClient:
         self.fingerprint = short_digest(
             [self.client.fingerprint, self.router.fingerprint, asdict(self.localiser.config)]
         )
-        self.trained_on = [*self.client.trained_on, *self.router.trained_on]
+        self.trained_on: Sequence[dict[str, Any]] = [*self.client.trained_on, *self.router.trained_on]
 
     def shown(self, image: ImageSource) -> ImageSource:
         prompt = self.router.choose(image)
@@ -74,7 +74,7 @@ def apply_router(
     output_dir: StrPath,
     *,
     visual_prompt: str | VisualPrompt | None = None,
-    localiser: LocaliserConfig | str | None = None,
+    localiser: Localiser | LocaliserConfig | str | None = None,
     custom_prompts: PoolSource = None,
 ) -> list[dict[str, Any]]:
     """Write each photo, marked, as a PNG file, and `choices.jsonl`. Returns the rows of that file.
@@ -92,7 +92,8 @@ def apply_router(
     pool = loaded.pool if loaded else {}
     if visual_prompt is not None and visual_prompt not in pool:
         visual_prompt, pool[visual_prompt] = named_prompt(visual_prompt)
-    finder = Localiser(localiser or (loaded.localiser if loaded else None), dataset)
+    if not isinstance(localiser, Localiser):
+        localiser = Localiser(localiser or (loaded.localiser if loaded else None), dataset)
 
     folder, images = Path(output_dir), undecoded_images(dataset)
     paths = [image["path"] for image in images]
@@ -101,7 +102,7 @@ def apply_router(
     rows = []
     for image, image_id, name in zip(tqdm(images, "Marking", unit="photo"), dataset["image_id"], names, strict=True):
         prompt = loaded.choose(image) if loaded and visual_prompt is None else str(visual_prompt)
-        boxes = _boxes(image, prompt, finder)
+        boxes = _boxes(image, prompt, localiser)
         _save(mark(image, pool[prompt], boxes), folder / name)
         rows.append({"image_id": image_id, "visual_prompt": prompt, "file_name": name, "boxes": boxes})
     write_jsonl(folder / CHOICES, rows)

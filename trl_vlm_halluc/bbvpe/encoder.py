@@ -1,6 +1,6 @@
 """The router's frozen picture encoder: the vision half of CLIP or SigLIP."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import torch
 import transformers
@@ -44,5 +44,5 @@ class Encoder:
     def __call__(self, image: ImageSource) -> Tensor:
         return self.cache.get(image_digest(image), lambda: {"pooled": self.run(open_image(image))})["pooled"]
 
-    def encode_all(self, images: Sequence[ImageSource]) -> Tensor:
+    def encode_all(self, images: Iterable[ImageSource]) -> Tensor:
         return torch.stack([self(image) for image in tqdm(images, "Encoding", unit="photo", delay=1)])

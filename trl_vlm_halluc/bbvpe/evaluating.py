@@ -75,7 +75,7 @@ def evaluate_router(
     """
     router, vocabulary = Router.from_pretrained(router), load_vocabulary(vocabulary)
     pool, photos, client = router.pool, labelled_summaries(dataset), load_client(model)
-    judge = judge and load_client(judge)
+    marker = load_client(judge) if judge else None
     warn_of_other_model(router, client)
     dataset, _, notes = photos_to_score(dataset, photos, [*client.trained_on, *router.trained_on], training_photos)
     finder = Localiser(localiser or router.localiser, dataset)
@@ -111,8 +111,8 @@ def evaluate_router(
     questioning = Survey(dataset, boxes, pool, [asked[key] for key in ids], max_new_tokens or MAX_ANSWER_TOKENS)
     captioning = Survey(dataset, boxes, pool, instructions, max_new_tokens or MAX_CAPTION_TOKENS)
     announce_calls(client, [questioning, captioning], dry_run)
-    if judge:
-        logger.warning(f"The judge {judge.name} gets up to {len(to_caption):,} calls.")
+    if marker:
+        logger.warning(f"The judge {marker.name} gets up to {len(to_caption):,} calls.")
     if dry_run:
         return None
     choices = _choices(router, dataset, seed)
@@ -142,7 +142,7 @@ def evaluate_router(
         name: score_chair(list(own.values()), [objects[key] for key in own], list(own), vocabulary=vocabulary).tally
         for name, own in systems.items()
     }
-    marks = judge_captions(systems, dataset, judge, seed) if judge and systems else None
+    marks = judge_captions(systems, dataset, marker, seed) if marker and systems else None
     report = RouterReport(
         settings=settings,
         pope={name: ScoreTable.of(f"POPE, {name}", tallies) for name, tallies in pope_tallies.items()},

@@ -38,7 +38,7 @@ def _halves(questions: Sequence[Question], seed: int) -> dict[tuple[ImageId, str
     groups = defaultdict(set)
     for row in questions:
         groups[row["image"], row["label"]].add(row["text"])
-    halves = {}
+    halves: dict[tuple[ImageId, str], int] = {}
     for (image_id, label), texts in groups.items():
         rng = random.Random(f"{seed} {image_id} {label}")
         shuffled = rng.sample(sorted(texts), len(texts))

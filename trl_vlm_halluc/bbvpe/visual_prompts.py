@@ -114,11 +114,10 @@ def load_pool(prompts: PoolSource = None) -> Pool:
     """From built-in names, functions, paths such as `module.function`, or a dict by name. `none` always comes first."""
     if prompts is None:
         return dict(VISUAL_PROMPTS)
-    if not isinstance(prompts, Mapping):
-        prompts = dict(map(named_prompt, prompts))
-    if taken := [name for name, draw in prompts.items() if VISUAL_PROMPTS.get(name, draw) is not draw]:
+    pool: Pool = dict(prompts.items() if isinstance(prompts, Mapping) else map(named_prompt, prompts))  # type: ignore[arg-type]
+    if taken := [name for name, draw in pool.items() if VISUAL_PROMPTS.get(name, draw) is not draw]:
         raise InputError(f"A built-in visual prompt is already called {listed(taken)}. Rename yours.")
-    return {NONE: none, **prompts}
+    return {NONE: none, **pool}
 
 
 def named_prompt(prompt: str | VisualPrompt) -> tuple[str, VisualPrompt]:

@@ -3,7 +3,7 @@
 import argparse
 
 from trl_vlm_halluc.cli.client_flags import add_caption_arguments, add_client_arguments, client_from_args
-from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
+from trl_vlm_halluc.cli.flags import add_data_arguments, check_data_arguments, dataset_from_args
 from trl_vlm_halluc.cli.outputs import protect_inputs
 from trl_vlm_halluc.cli.router_flags import add_router_arguments, router_from_args, with_router
 
@@ -17,6 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    check_data_arguments(args)
+
     from trl_vlm_halluc.evaluation import caption_images
 
     protect_inputs(args.output, [args.dataset_name])

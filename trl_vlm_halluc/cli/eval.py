@@ -4,7 +4,7 @@ import argparse
 import json
 
 from trl_vlm_halluc.cli.client_flags import add_caption_arguments, add_client_arguments, client_from_args
-from trl_vlm_halluc.cli.flags import add_data_arguments, add_protocol_arguments, dataset_from_args
+from trl_vlm_halluc.cli.flags import add_data_arguments, add_protocol_arguments, check_data_arguments, dataset_from_args
 from trl_vlm_halluc.cli.router_flags import add_router_arguments, router_from_args, with_router
 from trl_vlm_halluc.evaluation.defaults import TRAINING_PHOTOS
 
@@ -43,6 +43,8 @@ def add_evaluation_arguments(parser: argparse.ArgumentParser) -> argparse._Argum
 
 
 def run(args: argparse.Namespace) -> None:
+    check_data_arguments(args)
+
     from trl_vlm_halluc.evaluation import compare_evaluations, evaluate_model
     from trl_vlm_halluc.metrics import load_protocol
 

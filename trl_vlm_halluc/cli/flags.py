@@ -1,6 +1,7 @@
 """The flags that say which photos a command works on, and where their labels come from."""
 
 import argparse
+import os
 from typing import TYPE_CHECKING, Any
 
 from trl_vlm_halluc.errors import InputError, listed
@@ -89,6 +90,15 @@ def detector_options(args: argparse.Namespace) -> dict[str, Any]:
 
     thresholds = {name: value for name in _DETECTOR_FLAGS[2:] if (value := getattr(args, name)) is not None}
     return {"detector": load_detector(args.detector or DEFAULT_DETECTOR, args.detector_image_size), **thresholds}
+
+
+def check_data_arguments(args: argparse.Namespace) -> None:
+    """What can be refused before a model is loaded."""
+    if bool(args.images) == bool(args.dataset_name):
+        raise InputError("Give either --images or --dataset_name.")
+    for path in (args.images, *(getattr(args, "annotations", None) or ())):
+        if path and not os.path.exists(path):
+            raise InputError(f"No such file or folder: {path}.")
 
 
 def dataset_from_args(args: argparse.Namespace, labels: bool) -> "Dataset":

@@ -44,6 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     # A subcommand that sets a default for `config_flags` parses the flags that it does not declare.
     args, unknown = parser.parse_known_args(argv)
+    args.flags_given = {word.partition("=")[0] for word in argv}
     if hasattr(args, "config_flags"):
         args.config_flags = unknown
     elif unknown:

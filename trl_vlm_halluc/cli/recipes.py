@@ -9,7 +9,7 @@ from trl_vlm_halluc.recipes import read_recipe
 
 
 def apply_recipe(args: argparse.Namespace, add_arguments: Callable[[argparse.ArgumentParser], None]) -> list[str]:
-    """Fill what `args` leaves at its default from its `--config`. Returns the keys that the command lacks, as flags."""
+    """Fill what the command line leaves out from its `--config`. Returns the keys that the command lacks, as flags."""
     if not args.config:
         return []
     parser = argparse.ArgumentParser(prog=args.config, usage=argparse.SUPPRESS, allow_abbrev=False, add_help=False)
@@ -18,7 +18,7 @@ def apply_recipe(args: argparse.Namespace, add_arguments: Callable[[argparse.Arg
         action.required = False  # the command line has given it
     from_recipe, others = parser.parse_known_args(list(_flags(read_recipe(args.config), parser)))
     for name, value in vars(from_recipe).items():
-        if getattr(args, name) == parser.get_default(name):
+        if getattr(args, name) == parser.get_default(name) and f"--{name}" not in getattr(args, "flags_given", ()):
             setattr(args, name, value)
     return others
 

@@ -2,6 +2,7 @@
 
 import argparse
 
+from trl_vlm_halluc.cli.flags import check_data_arguments
 from trl_vlm_halluc.cli.recipes import apply_recipe
 from trl_vlm_halluc.cli.subcommands import add_subcommands, subcommand
 from trl_vlm_halluc.errors import InputError, listed
@@ -27,6 +28,8 @@ def run(args: argparse.Namespace) -> None:
             raise InputError(f"The recipe {args.config} has keys that no step of `router` takes: {listed(unknown)}.")
     if hasattr(args, "model_name_or_path") and not args.model_name_or_path:
         raise InputError("Give --model_name_or_path, as a flag or in the recipe.")
+    if hasattr(args, "images"):
+        check_data_arguments(args)
     step.run(args)
 
 

@@ -122,11 +122,11 @@ class Policy(nn.Module):
         soft_prompt = self.soft_prompt.text if self.soft_prompt and with_soft_prompt else ""
         return self.family.prompt(*photo, instruction, soft_prompt)
 
-    def check_fits(self, prompt: Prompt, max_new_tokens: int) -> None:
+    def check_fits(self, prompt: Prompt, max_new_tokens: int, photo: str = "the photo") -> None:
         """Nothing is ever truncated: that could cut image tokens."""
         if len(prompt.ids) + max_new_tokens > self.family.context_length:
             raise InputError(
-                f"The prompt is too long: its {len(prompt.ids)} tokens ({len(prompt.image_embeds)} for the photo) and "
+                f"The prompt is too long: its {len(prompt.ids)} tokens ({len(prompt.image_embeds)} for {photo}) and "
                 f"{max_new_tokens} for the reply do not fit in the model's context of {self.family.context_length}."
             )
 

@@ -151,7 +151,9 @@ class VLMPPOConfig(BaseConfig):
             "per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps num_mini_batches "
             "num_ppo_epochs cliprange cliprange_value lora_layer_share"
         )
-        not_negative = "kl_coef kl_target vf_coef question_weight lora_r num_virtual_tokens feature_cache_gb learning_rate"
+        not_negative = (
+            "kl_coef kl_target vf_coef question_weight lora_r num_virtual_tokens feature_cache_gb learning_rate"
+        )
         for names, holds, rule in (
             (positive, lambda value: value > 0, "above 0"),
             (not_negative, lambda value: value >= 0, "0 or more"),

@@ -54,6 +54,8 @@ class Photos:
         checked = check_photos([f"image {image_id}" for image_id in self.ids], dataset["image"])
         self.digests = [photo.digest for photo in checked]
         self.perceptual_hashes = [photo.perceptual_hash for photo in checked]
+        # Where the number of image tokens depends on the photo, this one has the most.
+        self.largest = int(np.argmax([np.prod(photo.size) for photo in checked]))
         self.fingerprint = xxhash.xxh3_128_hexdigest("".join(self.digests).encode())
         prompts = dataset["prompt"] if "prompt" in dataset.column_names else [None] * len(dataset)
         self.prompts = [_instruction(prompt) if prompt else None for prompt in prompts]

@@ -107,10 +107,11 @@ class VLMPPOTrainer(PersistentTrainer):
         return photos
 
     def _check_prompts_fit(self, args: VLMPPOConfig) -> None:
-        photo = self.policy.encode(self.schedule.example(0).row["image"])
-        own = {prompt for photos in (self.photos, *self.eval_photos.values()) for prompt in photos.prompts if prompt}
-        for instruction in own | set(args.instructions):
-            self.policy.check_fits(self.policy.prompt(photo, instruction), args.response_length)
+        for photos in (self.photos, *self.eval_photos.values()):
+            photo = self.policy.encode(photos.example(photos.largest, "").row["image"])
+            for instruction in {*filter(None, photos.prompts), *args.instructions}:
+                prompt = self.policy.prompt(photo, instruction)
+                self.policy.check_fits(prompt, args.response_length, f"image {photos.ids[photos.largest]}")
 
     def _total(self, tensor: Tensor) -> Tensor:
         return self.accelerator.reduce(tensor, "sum")
