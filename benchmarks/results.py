@@ -62,8 +62,11 @@ def ablations(args):
 
 
 def train_ablations(args):
-    models = {}
-    for name, flags in ablations(args).items():
+    models, rows = {}, ablations(args)
+    if unknown := set(args.ablations) - set(rows):
+        raise SystemExit(f"There is no row {', '.join(unknown)}. Choose from {', '.join(rows)}.")
+    for name in args.ablations or rows:
+        flags = rows[name]
         models[name] = folder = args.output_dir / "runs" / name
         if not (folder / "train_results.json").exists():
             flags += f" --total_episodes {args.episodes} --output_dir {folder}"
@@ -145,7 +148,9 @@ def main():
     parser.add_argument("--synonyms", required=True, help="The published CHAIR script's word list.")
     parser.add_argument("--questions", nargs="+", required=True, help="POPE's questions about the `pope/` photos.")
     parser.add_argument("--output_dir", type=Path, required=True)
-    parser.add_argument("--ablations", action="store_true", help="Also train each reward and recipe at one budget.")
+    parser.add_argument(
+        "--ablations", nargs="*", metavar="ROW", help="Also train these rewards and recipes, or all, at one budget."
+    )
     parser.add_argument("--episodes", type=int, default=640, help="That budget.")
     parser.add_argument("--bf16", action="store_true", help="Train them in bfloat16 on the CPU. Evaluation is fp32.")
     parser.add_argument("--bertscore_model", default="FacebookAI/roberta-base")
@@ -162,7 +167,7 @@ def main():
     ours, base = (load_evaluation(folders[name]).chair.scores()["length"] for name in ("human-free", "base"))
     if (tokens := round(150 * ours / base)) < 150:
         folders["base-cut-to-our-length"] = evaluate(args, "cut", MODEL, f"--no_pope --max_new_tokens {tokens}")
-    if args.ablations:
+    if args.ablations is not None:
         folders |= {name: evaluate(args, name, model) for name, model in train_ablations(args).items()}
     report(args, folders)
     questions = shlex.join(["--questions", *args.questions])

@@ -24,7 +24,6 @@ gamma: 0.99
 word_gamma: 0.99
 kl_coef: 0.1
 kl_target: 0.05
-question_weight: 0
 
 # For the rest, the paper takes the defaults of Stable-Baselines3, which does not clip values.
 lam: 0.95

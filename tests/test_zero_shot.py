@@ -9,6 +9,7 @@ import torch
 import transformers
 from pictures import save
 from PIL import Image
+from tokenizers.processors import TemplateProcessing
 
 from trl_vlm_halluc import load_images
 from trl_vlm_halluc.cli.main import main
@@ -20,6 +21,8 @@ PHOTO = tiny.picture(0)
 
 def owlv2():
     words = tiny.tokenizer()
+    words.add_tokens(["<end>"])  # as in CLIP, a query is read at its highest id, which must come last
+    words.backend_tokenizer.post_processor = TemplateProcessing("$A <end>", None, [("<end>", len(words) - 1)])
     text = {**tiny.VISION_MODEL, "vocab_size": len(words), "max_position_embeddings": 32}
     config = transformers.Owlv2Config(text_config=text, vision_config=tiny.VISION_MODEL, projection_dim=16)
     model = transformers.Owlv2ForObjectDetection(config)

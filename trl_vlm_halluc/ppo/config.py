@@ -17,6 +17,7 @@ from trl_vlm_halluc.prompts import DEFAULT_PROMPT
 LORA_LEARNING_RATE = 2e-3
 DECAY_STEPS = 32
 SOFT_PROMPT_LEARNING_RATE = 3e-2
+QUESTION_WEIGHT = 2.0
 DEFAULT_PASSES = 4
 DEFAULT_MAX_EPISODES = 5120
 INSTRUCTIONS = (
@@ -82,8 +83,10 @@ class VLMPPOConfig(BaseConfig):
     kl_estimator: str = setting("k1", "Estimator of that KL.", choices=["k1", "k3"])
     kl_target: float = setting(0.3, "KL per token that the weight adapts to reach. 0 keeps the weight fixed.")
     kl_horizon: int = setting(1000, "Episodes over which the weight can change by about a fifth.")
-    question_weight: float = setting(
-        5.0, "Each photo with `objects` is also asked two yes-or-no questions. An answer's weight in tokens, or 0."
+    question_weight: float | None = setting(
+        None,
+        "Each photo with `objects` is also asked two yes-or-no questions, and an answer weighs as much as so many "
+        f"tokens. By default {QUESTION_WEIGHT} with FaithfulCaptionReward, and 0 with other rewards alone.",
     )
 
     # Adapter and model

@@ -20,10 +20,10 @@ class Question(NamedTuple):
 class Quiz:
     """Asks about one class that is in a photo and one that is not. Photos with no `objects` get no questions."""
 
-    def __init__(self, photos: Photos, vocabulary: Vocabulary, policy: Policy, seed: int) -> None:
-        self.vocabulary, self.policy, self.seed = vocabulary, policy, seed
+    def __init__(self, photos: Photos, vocabulary: Vocabulary, policy: Policy, weight: float, seed: int) -> None:
+        self.vocabulary, self.policy, self.weight, self.seed = vocabulary, policy, weight, seed
         self.answer_ids = [_first_tokens(policy.family.tokenizer, word) for word in ("yes", "no")]
-        labels = photos.dataset["objects"] if "objects" in photos.dataset.column_names else []
+        labels = photos.dataset["objects"] if weight and "objects" in photos.dataset.column_names else []
         self.frequency = Counter(name for objects in labels for name in vocabulary.classes_of(objects))
 
     def questions(self, visit: int, row: dict[str, Any], photo: Photo) -> list[Question]:

@@ -79,7 +79,7 @@ class Collector:
                 self.policy.prompt(photo, example.instruction),
                 self.policy.prompt(photo, example.instruction, with_soft_prompt=False),
             )
-            if self.args.question_weight:
+            if self.quiz.weight:
                 questions[visit * self.args.num_generations] = self.quiz.questions(visit, example.row, photo)
         examples, prompts, references = map(list, zip(*(by_visit[visit] for visit in visits), strict=True))
         return Episodes(numbers, visits, examples, prompts, references, [questions.get(n, []) for n in numbers])

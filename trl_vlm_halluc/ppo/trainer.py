@@ -22,7 +22,7 @@ from trl_vlm_halluc.objects import load_vocabulary
 from trl_vlm_halluc.ppo import logs, run_folder, zero
 from trl_vlm_halluc.ppo.actor_critic import ActorCritic
 from trl_vlm_halluc.ppo.advantages import adapt_kl_coef
-from trl_vlm_halluc.ppo.config import VLMPPOConfig
+from trl_vlm_halluc.ppo.config import QUESTION_WEIGHT, VLMPPOConfig
 from trl_vlm_halluc.ppo.episodes import Photos, Schedule
 from trl_vlm_halluc.ppo.flow import RolloutFlow
 from trl_vlm_halluc.ppo.loss import policy_loss, value_loss
@@ -94,12 +94,18 @@ class VLMPPOTrainer(PersistentTrainer):
             optimizers=optimizers,
         )
         zero.load_models_whole()
-        quiz = Quiz(self.photos, self.vocabulary, self.policy, args.seed)
-        self.collector = Collector(actor_critic, self.schedule, self.scorer, quiz, args, self._total)
+        self.quiz = Quiz(self.photos, self.vocabulary, self.policy, self._question_weight(args), args.seed)
+        self.collector = Collector(actor_critic, self.schedule, self.scorer, self.quiz, args, self._total)
         self.kl_coef = args.kl_coef
         self.episodes: Episodes | None = None
         self.rollout_metrics = {}
         self.update_series: dict[str, list[float]] = defaultdict(list)
+
+    def _question_weight(self, args: VLMPPOConfig) -> float:
+        """The questions belong to the default recipe. With other rewards, nothing else should be learnt unasked."""
+        if args.question_weight is not None:
+            return args.question_weight
+        return QUESTION_WEIGHT if any(isinstance(func, FaithfulCaptionReward) for func in self.scorer.funcs) else 0.0
 
     def _checked(self, dataset: Dataset | None, role: str) -> Photos:
         photos = Photos(dataset, role)
@@ -173,7 +179,7 @@ class VLMPPOTrainer(PersistentTrainer):
         }.items():
             self.update_series[name].append(value.detach().float().mean().item())
         self.update_series["loss/question_avg"] += answer_log_probs.detach().neg().tolist()
-        loss = pg_loss.sum() + args.vf_coef * vf_loss.sum() - args.question_weight * answer_log_probs.sum()
+        loss = pg_loss.sum() + args.vf_coef * vf_loss.sum() - self.quiz.weight * answer_log_probs.sum()
         return loss / num_items_in_batch
 
     def create_optimizer(self, model: Any = None) -> Any:

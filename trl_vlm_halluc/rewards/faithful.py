@@ -55,11 +55,14 @@ class FaithfulCaptionReward(Reward):
         self._vague_nouns = {noun for noun in VAGUE_NOUNS if not named & {noun, noun.removesuffix("s")}}
 
     def score(self, captions: list[str], **columns: Any) -> list[float]:
-        return [
-            sum(credit.value for credit in credits)
-            - self.prose_penalty * degeneracy(caption, self.vocabulary.find(caption))
-            for caption, credits in zip(captions, self.credit(captions, **columns), strict=True)
-        ]
+        return list(map(self._total, captions, self.credit(captions, **columns)))
+
+    def _total(self, caption: str, credits: list[Credit]) -> float:
+        total = sum(credit.value for credit in credits)
+        if not self.prose_penalty:
+            return total
+        # What is not prose also loses what it earned, or naming enough objects would pay for the penalty.
+        return total - degeneracy(caption, self.vocabulary.find(caption)) * (self.prose_penalty + max(total, 0))
 
     def credit(self, completions: Completions, **columns: Any) -> list[list[Credit]]:
         """Each caption's reward by span. What the spans leave over, the prose penalty, is for the whole caption."""

@@ -67,6 +67,8 @@ class TransformersDetector(Detector):
         import torch
         import transformers
 
+        from trl_vlm_halluc.kernels import frozen
+
         auto_model, auto_processor = (getattr(transformers, name) for name in self._auto_classes)
         try:
             with quiet_transformers():  # DETR prints a table of unused counters; what matters is checked below
@@ -79,7 +81,7 @@ class TransformersDetector(Detector):
             raise InputError(f"{self.name} could not be loaded as an object detector: {cause}") from error
         if missing := sorted(key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")):
             raise InputError(f"{self.name} is not a trained object detector: it lacks {listed(missing, 3)}.")
-        return model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval(), processor
+        return frozen(model), processor
 
     def _class_names(self) -> dict[int, str]:
         names = self._loaded[0].config.id2label
