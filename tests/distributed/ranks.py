@@ -16,9 +16,23 @@ from trl_vlm_halluc.cli.main import main
 from trl_vlm_halluc.ppo import zero
 
 # Plain SGD at a rate of 1 turns a gradient into the change of the weights, which every set-up saves alike.
-ONE_STEP = {"max_steps": 1, "num_mini_batches": 1, "optim": "sgd", "max_grad_norm": 0.0, "num_virtual_tokens": 2}
+ONE_STEP = {
+    "question_weight": 2,
+    "max_steps": 1,
+    "num_mini_batches": 1,
+    "optim": "sgd",
+    "max_grad_norm": 0.0,
+    "num_virtual_tokens": 2,
+}
 ONE_STEP |= {"learning_rate": 1.0, "critic_learning_rate": 1.0}
-RUN = {"max_steps": 6, "save_steps": 2, "num_virtual_tokens": 2, "learning_rate": 0.01, "optim": "adamw_torch"}
+RUN = {
+    "question_weight": 2,
+    "max_steps": 6,
+    "save_steps": 2,
+    "num_virtual_tokens": 2,
+    "learning_rate": 0.01,
+    "optim": "adamw_torch",
+}
 
 
 def one_step(model, folder, processes, **settings):
