@@ -1,7 +1,10 @@
 # trl-vlm-halluc train --config recipe.yaml --images COCO_PHOTOS --output_dir run
+# python benchmarks/average_checkpoints.py run 512 adapter
+# The shipped adapter's run reached these settings in stages, which docs/results.md lists.
 model_name_or_path: HuggingFaceTB/SmolVLM-256M-Instruct
 eval_size: 128
-total_episodes: 2560
+total_episodes: 5120
+save_steps: 8
 seed: 42
 
 detector: facebook/detr-resnet-50
@@ -10,12 +13,12 @@ uncertain_threshold: 0.3
 reward_funcs: [faithful]
 reward_kwargs:
   faithful:
-    true_bonus: 0.4
+    true_bonus: 0.5
     invented_penalty: 0.9
     first_invented_penalty: 0.5
     repeated_invented_penalty: 0.2
     uncertain_penalty: 0.1
-    denial_penalty: 0.4  # the shipped adapter had 0 for its first 1,408 episodes, and was then resumed
+    denial_penalty: 0.4
     repetition_penalty: 0.15
     vague_penalty: 0.1
 
@@ -39,3 +42,4 @@ num_ppo_epochs: 1
 word_gamma: 0.8
 kl_coef: 0.02
 kl_target: 0.3
+question_weight: 2
