@@ -114,7 +114,7 @@ def load_pool(prompts: PoolSource = None) -> Pool:
     """From built-in names, functions, paths such as `module.function`, or a dict by name. `none` always comes first."""
     if prompts is None:
         return dict(VISUAL_PROMPTS)
-    pool: Pool = dict(prompts.items() if isinstance(prompts, Mapping) else map(named_prompt, prompts))  # type: ignore[arg-type]
+    pool: Pool = dict(prompts.items() if isinstance(prompts, Mapping) else map(named_prompt, prompts))
     if taken := [name for name, draw in pool.items() if VISUAL_PROMPTS.get(name, draw) is not draw]:
         raise InputError(f"A built-in visual prompt is already called {listed(taken)}. Rename yours.")
     return {NONE: none, **pool}
