@@ -9,6 +9,7 @@ lora_r: 0
 learning_rate: 2.0e-4
 critic_learning_rate: 2.0e-4
 lr_scheduler_type: constant
+weight_averaging: 0
 num_train_epochs: 50
 
 # The paper counts tokens: 4,096 a rollout and 64 a minibatch. We count captions, of up to 150 tokens. On 8 GPUs this

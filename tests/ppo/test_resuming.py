@@ -15,6 +15,7 @@ from transformers import AutoModelForImageTextToText, TrainerCallback
 from trl_vlm_halluc.errors import InputError
 
 SETTINGS = {"num_virtual_tokens": 2, "save_steps": 2, "max_steps": 6, "kl_horizon": 20, "learning_rate": 0.01}
+SETTINGS["weight_averaging"] = 1.0  # so that the mean differs from the last step in so short a run
 
 
 class Killed(BaseException):

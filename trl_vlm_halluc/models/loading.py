@@ -101,8 +101,8 @@ def _hub_access(model_kwargs: dict[str, Any]) -> dict[str, Any]:
     return {key: model_kwargs[key] for key in ("token", "cache_dir") if key in model_kwargs}
 
 
-def save_policy(policy: Policy, folder: StrPath) -> None:
-    """Write the adapter, its description and the list of training photos. The backbone is only named."""
+def save_policy(policy: Policy, folder: StrPath, weights: Mapping[str, Tensor] | None = None) -> None:
+    """Write the adapter (or `weights` for it), its description and its training photos. The backbone is only named."""
     lora = None
     if policy.lora_config:
         defaults = LoraConfig().to_dict()
@@ -119,7 +119,7 @@ def save_policy(policy: Policy, folder: StrPath) -> None:
         "num_virtual_tokens": len(policy.soft_prompt.weight) if policy.soft_prompt else 0,
         "lora": lora,
     }
-    save_tensors(policy.adapter_parameters(), Path(folder) / saved.WEIGHTS_FILE)
+    save_tensors(weights or policy.adapter_parameters(), Path(folder) / saved.WEIGHTS_FILE)
     save_training_images(policy, folder)
     write_text(Path(folder) / saved.CONFIG_FILE, json.dumps(config, indent=2, default=sorted) + "\n")
 

@@ -113,6 +113,9 @@ class VLMPPOConfig(BaseConfig):
     soft_prompt_learning_rate: float | None = setting(None, "Of the soft prompt, where it should differ from LoRA's.")
     critic_learning_rate: float = setting(3e-3, "Of the critic.")
     lr_scheduler_type: str = setting("inverse_sqrt", "Of all three rates. This one lets a run be extended exactly.")
+    weight_averaging: float = setting(
+        0.25, "The adapter that is saved and evaluated is a mean over about this last share of the steps. 0 for none."
+    )
 
     # TRL's defaults are bf16, which raises on a CPU, and activation checkpointing, which costs a third more.
     bf16: bool | None = setting(None, "Hold and run the backbone in bfloat16. On by default where a GPU supports it.")
@@ -160,7 +163,7 @@ class VLMPPOConfig(BaseConfig):
         for names, holds, rule in (
             (positive, lambda value: value > 0, "above 0"),
             (not_negative, lambda value: value >= 0, "0 or more"),
-            ("gamma lam word_gamma lora_layer_share", lambda value: 0 <= value <= 1, "from 0 to 1"),
+            ("gamma lam word_gamma lora_layer_share weight_averaging", lambda value: 0 <= value <= 1, "from 0 to 1"),
             ("kl_estimator", lambda value: value in ("k1", "k3"), "k1 or k3"),
             ("instructions", bool, "at least one instruction"),
         ):

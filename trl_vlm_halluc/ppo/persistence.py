@@ -18,6 +18,7 @@ from trl_vlm_halluc.models.loading import load_tensors, read_tensors, save_polic
 from trl_vlm_halluc.models.policy import Policy
 from trl_vlm_halluc.ppo import card, hub, run_folder, zero
 from trl_vlm_halluc.ppo.actor_critic import ActorCritic
+from trl_vlm_halluc.ppo.averaging import WeightAverage
 from trl_vlm_halluc.ppo.config import VLMPPOConfig
 from trl_vlm_halluc.ppo.episodes import Photos, Schedule
 from trl_vlm_halluc.ppo.rollout import Experience
@@ -35,6 +36,7 @@ class PersistentTrainer(BaseTrainer):
     args: VLMPPOConfig
     model: ActorCritic
     policy: Policy
+    average: WeightAverage
     scorer: Scorer
     photos: Photos
     schedule: Schedule
@@ -50,7 +52,7 @@ class PersistentTrainer(BaseTrainer):
         with zero.gathered(self._trained_parameters()):
             if self.args.should_save:
                 save_tensors(dict(self.model.critic.named_parameters()), folder / run_folder.CRITIC_FILE)
-                save_policy(self.policy, folder)
+                save_policy(self.policy, folder, self.average.mean)
                 write_text(folder / run_folder.RECIPE_FILE, json.dumps(self._recipe(), indent=2) + "\n")
         if self.args.push_to_hub and not _internal_call:
             self.push_to_hub("Model save")
@@ -115,6 +117,9 @@ class PersistentTrainer(BaseTrainer):
             # Older checkpoints go only once this one is whole.
             with patch.object(self.args, "save_total_limit", None):
                 super()._save_checkpoint(model, trial)
+            with zero.gathered(self._trained_parameters()):
+                if self.args.should_save:
+                    save_tensors(self.policy.adapter_parameters(), folder / run_folder.LAST_STEP_FILE)
             if self.state.global_step % self.args.steps_per_rollout:  # a run that stops inside a rollout
                 save_tensors(vars(self.experience), folder / self._experience_file())
             self.accelerator.wait_for_everyone()
@@ -131,9 +136,9 @@ class PersistentTrainer(BaseTrainer):
             best = self.state.best_model_checkpoint
             rotate_checkpoints(folder.parent, self.args.save_total_limit, best_model_checkpoint=best)
 
-    def _load_weights(self, folder: str) -> None:
+    def _load_weights(self, folder: str, adapter_file: str) -> None:
         with zero.gathered(self._trained_parameters(), write=True):
-            load_tensors(self.policy.adapter_parameters(), folder, saved.WEIGHTS_FILE)
+            load_tensors(self.policy.adapter_parameters(), folder, adapter_file)
             load_tensors(dict(self.model.critic.named_parameters()), folder, run_folder.CRITIC_FILE)
 
     def _load_progress(self, checkpoint: Path) -> None:
@@ -148,15 +153,19 @@ class PersistentTrainer(BaseTrainer):
             )
         self.kl_coef, self.rollout_metrics = manifest["kl_coef"], manifest["rollout_metrics"]
         self.policy.trained_on = saved.training_images(checkpoint)
+        self.average.mean = read_tensors(checkpoint, saved.WEIGHTS_FILE)
         if self._experience_file() in manifest["files"]:
             tensors = read_tensors(checkpoint, self._experience_file())
             self.experience = Experience(**{name: value.to(self.args.device) for name, value in tensors.items()})
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
-        self._load_weights(resume_from_checkpoint)
+        # A checkpoint from before averaging has the last step as its adapter, and the mean starts there.
+        has_last_step = run_folder.LAST_STEP_FILE in run_folder.read_manifest(resume_from_checkpoint)["files"]
+        self._load_weights(resume_from_checkpoint, run_folder.LAST_STEP_FILE if has_last_step else saved.WEIGHTS_FILE)
 
     def _load_best_model(self) -> None:
-        self._load_weights(self.state.best_model_checkpoint)
+        self._load_weights(self.state.best_model_checkpoint, saved.WEIGHTS_FILE)
+        self.average.mean = {}
 
     def _card(self, base_model: str) -> str:
         location = self.hub_model_id or Path(self.args.output_dir).absolute().name

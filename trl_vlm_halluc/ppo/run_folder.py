@@ -15,6 +15,7 @@ from trl_vlm_halluc.storage import StrPath, write_text
 logger = logging.getLogger(__name__)
 
 CRITIC_FILE = "critic.safetensors"
+LAST_STEP_FILE = "last_step.safetensors"
 RECIPE_FILE = "recipe.json"
 SAMPLES_FILE = "sample_captions.jsonl"
 MANIFEST_FILE = "checkpoint.json"

@@ -22,6 +22,7 @@ from trl_vlm_halluc.objects import load_vocabulary
 from trl_vlm_halluc.ppo import logs, run_folder, zero
 from trl_vlm_halluc.ppo.actor_critic import ActorCritic
 from trl_vlm_halluc.ppo.advantages import adapt_kl_coef
+from trl_vlm_halluc.ppo.averaging import WeightAverage
 from trl_vlm_halluc.ppo.config import QUESTION_WEIGHT, VLMPPOConfig
 from trl_vlm_halluc.ppo.episodes import Photos, Schedule
 from trl_vlm_halluc.ppo.flow import RolloutFlow
@@ -85,12 +86,13 @@ class VLMPPOTrainer(PersistentTrainer):
         self.policy = actor_critic.policy
         self._check_prompts_fit(args)
         self.flow = RolloutFlow(len(self.photos))
+        self.average = WeightAverage(self.policy.adapter_parameters(), args.weight_averaging)
         super().__init__(
             model=actor_critic,
             args=args,
             train_dataset=train_dataset,
             eval_dataset=eval_dataset,
-            callbacks=[*(callbacks or []), self.flow],
+            callbacks=[self.average, *(callbacks or []), self.flow],
             optimizers=optimizers,
         )
         zero.load_models_whole()
@@ -263,7 +265,7 @@ class VLMPPOTrainer(PersistentTrainer):
             raise InputError("There is nothing to evaluate: give an eval_dataset.")
         metrics: dict[str, float] = {}
         for name, photos in sets.items():
-            with zero.unsharded(self.model_wrapped):
+            with zero.unsharded(self.model_wrapped), self.average.applied():
                 values = greedy_metrics(self.policy, photos, self.scorer, self.vocabulary, self.args, self.state)
             metrics |= {"_".join(filter(None, [metric_key_prefix, name, key])): value for key, value in values.items()}
         self.log(metrics)
