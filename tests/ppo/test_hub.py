@@ -32,7 +32,9 @@ def test_hub_push_uploads_nothing_private_and_loads_by_id(hub, tiny_model_dir, t
         assert not [name for name, content in hub.files.items() if secret.encode() in content]
     assert not [path for path in (tmp_path / "run").rglob("*.*") if TOKEN.encode() in path.read_bytes()]
     assert load_policy("team/adapter", base_model=tiny_model_dir).fingerprint == trainer.policy.fingerprint
-    assert [photo["digest"] for photo in training_images("team/adapter")] == trainer.photos.digests
+    assert [photo["digest"] for photo in training_images("team/adapter")] == [
+        photo["digest"] for photo in trainer.photos.records
+    ]
 
     trainer.push_to_hub(base_model="team/base")
     card = huggingface_hub.ModelCard(hub.files["README.md"].decode())

@@ -66,11 +66,11 @@ class Survey:
         }
 
 
-def announce_calls(client: Client, surveys: Sequence[Survey], dry_run: bool) -> None:
+def announce_calls(client: Client, surveys: Sequence[Survey]) -> None:
     """Say how many calls there will be, before any is paid for."""
     if isinstance(client, APIClient):
         calls = sum(client.count_calls(survey.requests(), survey.max_new_tokens) for survey in surveys)
         logger.warning(f"This takes {calls:,} calls to {client.name}, not counting those already answered.")
-    elif dry_run:
+    else:  # a client of the user's own may be paid for too
         texts = sum(len(survey.pool) * sum(map(len, survey.texts)) for survey in surveys)
         logger.warning(f"This asks {client.name} for {texts:,} replies.")

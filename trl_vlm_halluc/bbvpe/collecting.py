@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -21,7 +21,6 @@ from trl_vlm_halluc.evaluation.captioning import caption_prompts
 from trl_vlm_halluc.evaluation.output_folder import short_digest
 from trl_vlm_halluc.evaluation.photos import labelled_summaries, sample_rows
 from trl_vlm_halluc.metrics import match_objects
-from trl_vlm_halluc.metrics.matching import ratio
 from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
 from trl_vlm_halluc.processes import is_main_process
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
@@ -89,17 +88,19 @@ def collect_scores(
 
     boxes = finder.localise_all(dataset)
     survey = Survey(dataset, boxes, pool, [list(texts) for texts in asked], max_new_tokens)
-    announce_calls(client, [survey], dry_run)
+    announce_calls(client, [survey])
     if dry_run:
         return None
     replies = survey.replies(client, "Collecting")
     if lost := Counter(r.status for photo in replies for own in photo.values() for r in own if not r.answered):
         logger.warning(f"Replies that are no answer score 0: {listed(f'{n} {status}' for status, n in lost.items())}.")
 
+    labels = dataset.remove_columns("image")
+
     def value(row: int, own: list[Reply]) -> float:
         if by_questions:
             return fmean(is_right(reply, *question) for reply, question in zip(own, asked[row].items(), strict=True))
-        return _caption_f1(own[0], dataset.remove_columns("image")[row], vocabulary)
+        return _caption_f1(own[0], labels[row], vocabulary)
 
     columns = {
         "boxes": [[list(map(float, box)) for box in own] for own in boxes],
@@ -120,4 +121,4 @@ def _caption_f1(reply: Reply, labels: dict[str, list[str]], vocabulary: Vocabula
     """An object that a detector doubted counts neither way."""
     match = match_objects(reply.text if reply.answered else "", labels["objects"], vocabulary)
     invented = match.invented - vocabulary.classes_of(labels.get("uncertain_objects"))
-    return ratio(2 * len(match.true), 2 * len(match.true) + len(invented) + len(match.missed))
+    return replace(match, invented=invented).f1

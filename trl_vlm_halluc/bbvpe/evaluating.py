@@ -110,7 +110,7 @@ def evaluate_router(
     boxes = finder.localise_all(dataset)
     questioning = Survey(dataset, boxes, pool, [asked[key] for key in ids], max_new_tokens or MAX_ANSWER_TOKENS)
     captioning = Survey(dataset, boxes, pool, instructions, max_new_tokens or MAX_CAPTION_TOKENS)
-    announce_calls(client, [questioning, captioning], dry_run)
+    announce_calls(client, [questioning, captioning])
     if marker:
         logger.warning(f"The judge {marker.name} gets up to {len(to_caption):,} calls.")
     if dry_run:

@@ -9,10 +9,10 @@ from trl_vlm_halluc.bbvpe.settings import DEFAULT_LOCALISER, DEFAULT_LOCALISER_S
 from trl_vlm_halluc.bbvpe.visual_prompts import Box
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.evaluation.photos import undecoded_images
-from trl_vlm_halluc.models.saved import read_json
 from trl_vlm_halluc.processes import is_main_process, shared
 from trl_vlm_halluc.storage import absolute_if_local
 from trl_vlm_halluc.vision import Detector, ImageSource, image_digest, load_detector
+from trl_vlm_halluc.vision.detectors import model_type
 from trl_vlm_halluc.vision.sam2 import Sam2Detector
 
 
@@ -37,8 +37,7 @@ class Localiser:
         name, size = self.config.localiser, self.config.localiser_image_size
         if name == DEFAULT_LOCALISER:
             return Sam2Detector(name, size or DEFAULT_LOCALISER_SIZE, self.config.points_per_side)
-        config = None if name.endswith(".pt") else read_json(name, "config.json")
-        if config and config.get("model_type", "").startswith("sam2"):
+        if not name.endswith(".pt") and model_type(name).startswith("sam2"):
             return Sam2Detector(name, size, self.config.points_per_side)
         return load_detector(name, size)
 

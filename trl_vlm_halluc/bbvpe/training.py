@@ -15,6 +15,7 @@ from trl_vlm_halluc.bbvpe.settings import RouterConfig
 from trl_vlm_halluc.bbvpe.visual_prompts import PoolSource
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation.photos import undecoded_images
+from trl_vlm_halluc.models.saved import training_image
 from trl_vlm_halluc.storage import StrPath, absolute_if_local
 from trl_vlm_halluc.vision.images import summarize
 
@@ -61,10 +62,7 @@ def train_router(
         "validation_gain": gain._asdict(),
         "draws": gain.low > 0 or not config.require_gain,
     }
-    photos = [
-        {"image_id": image_id, "digest": photo.digest, "perceptual_hash": photo.perceptual_hash}
-        for image_id, photo in zip(dataset["image_id"], summaries, strict=True)
-    ]
+    photos = list(map(training_image, dataset["image_id"], summaries))
     router = Router(description, fit(features, values, config), photos, custom_prompts)
     router.encoder = encoder
     logger.log(logging.INFO if router.draws else logging.WARNING, router.verdict)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.ppo.ranges import check_ranges
 
 # The config's classes, base first, and a file with more of the enums that their fields name.
 _CLASSES = {
@@ -26,11 +27,13 @@ def check_config_flags(flags: Sequence[str], own_flags: Sequence[str]) -> None:
     """`own_flags` are the command's others, which a mistyped flag may also have meant."""
     if not flags or not (parser := source_parser()):
         return
-    if unknown := parser.parse_known_args(flags)[1]:
+    values, unknown = parser.parse_known_args(flags)
+    if unknown:
         names = [word.partition("=")[0] for word in unknown if word.startswith("--")] or unknown
         close = difflib.get_close_matches(names[0], [*own_flags, *parser._option_string_actions], 1)
         hint = f"Did you mean {close[0]}?" if close else "See --help and --help_config."
         raise InputError(f"Unknown flags or recipe keys: {listed(names)}. {hint}")
+    check_ranges(values)
 
 
 def source_parser() -> argparse.ArgumentParser | None:

@@ -15,6 +15,7 @@ from contextlib import nullcontext, redirect_stdout
 
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.processes import is_main_process, sharing_work
+from trl_vlm_halluc.settings import NOT_NEGATIVE, POSITIVE, SHARE
 
 COMMANDS = {
     "demo": "Label a few photos, train on them, and show the captions before and after.",
@@ -27,6 +28,12 @@ COMMANDS = {
     "compare": "Compare evaluations, with paired intervals.",
     "export": "Write a run as a model that stock transformers loads.",
     "router": "Learn which visual prompt helps a model on a picture, and draw it.",
+}
+# Flags whose values would otherwise be refused only once a model or the photos are loaded.
+_RANGES = {
+    POSITIVE: "max_new_tokens max_images concurrency timeout detector_image_size",
+    NOT_NEGATIVE: "eval_size max_retries chair_images cost_images",
+    SHARE: "threshold uncertain_threshold",
 }
 
 
@@ -53,6 +60,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("trl_vlm_halluc").setLevel(logging.INFO)
     try:
+        for rule, names in _RANGES.items():
+            rule.check(args, " ".join(filter(vars(args).__contains__, names.split())))
         with sharing_work(), nullcontext() if is_main_process() else redirect_stdout(None):
             command.run(args)
     except (InputError, OSError) as error:

@@ -18,7 +18,7 @@ def add_config_arguments(parser: argparse.ArgumentParser, title: str, config: An
     """A flag for each field. One that is not given stays None, so that a recipe or a router can fill it."""
     group = parser.add_argument_group(title)
     for field in dataclasses.fields(config):
-        options = dict(field.metadata)
+        options = {"type": type(field.default), **field.metadata}
         default = "" if field.default is None else f" (default: {field.default})"
         options["help"] = options["help"].replace("%", "%%") + default
         if options["type"] is bool:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-_WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
+WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
 _ASCII_WORD = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)?")  # the same, and faster
 _VAGUE = """
     thing object item stuff element entity individual figure creature animal pet vehicle device gadget appliance
@@ -17,7 +17,7 @@ VAGUE_NOUNS = frozenset(
 
 def words(text: str) -> list[str]:
     """The lower-case words of a text, without punctuation."""
-    return (_ASCII_WORD if text.isascii() else _WORD).findall(unicodedata.normalize("NFC", text).lower())
+    return (_ASCII_WORD if text.isascii() else WORD).findall(unicodedata.normalize("NFC", text).lower())
 
 
 def repetition(text: str) -> float:

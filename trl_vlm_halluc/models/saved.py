@@ -53,6 +53,11 @@ def check_format(config: Any, version: int, source: StrPath) -> None:
         )
 
 
+def training_image(image_id: Any, photo: Any) -> dict[str, Any]:
+    """An entry of `TRAINING_IMAGES_FILE`, from the result of `summarize` or `check_photos`."""
+    return {"image_id": image_id, "digest": photo.digest, "perceptual_hash": photo.perceptual_hash}
+
+
 def training_images(model_name_or_path: StrPath, revision: str | None = None) -> list[dict[str, Any]]:
     """The `image_id` and `digest` of each photo that a run was trained on. A base model has none."""
     return read_json(model_name_or_path, TRAINING_IMAGES_FILE, revision) or []

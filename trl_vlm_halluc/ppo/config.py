@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -11,8 +11,10 @@ from peft import LoraConfig, PeftConfig, PromptTuningConfig
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.models.features import DEFAULT_CACHE_GB
 from trl_vlm_halluc.ppo import zero
+from trl_vlm_halluc.ppo.ranges import check_ranges
 from trl_vlm_halluc.ppo.trl_base import BaseConfig
 from trl_vlm_halluc.prompts import DEFAULT_PROMPT
+from trl_vlm_halluc.settings import Rule, one_of, setting
 
 LORA_LEARNING_RATE = 2e-3
 DECAY_STEPS = 32
@@ -26,14 +28,6 @@ INSTRUCTIONS = (
     "Write a detailed description of this picture.",
     "What does this image show? Describe it thoroughly.",
 )
-
-
-def setting(default: Any, help: str, **metadata: Any) -> Any:
-    """A documented dataclass field, which is also a command-line flag."""
-    metadata["help"] = help
-    if isinstance(default, list):
-        return field(default_factory=default.copy, metadata=metadata)
-    return field(default=default, metadata=metadata)
 
 
 @dataclass
@@ -130,7 +124,9 @@ class VLMPPOConfig(BaseConfig):
     overwrite_output_dir: bool = setting(False, "Delete the run that `output_dir` already holds.")
 
     def __post_init__(self) -> None:
-        self._check_ranges()
+        check_ranges(self)
+        one_of("k1", "k3").check(self, "kl_estimator")
+        Rule("at least one instruction", bool).check(self, "instructions")
         if self.bf16 is None:
             self.bf16 = not (self.fp16 or self.use_cpu) and torch.cuda.is_available() and torch.cuda.is_bf16_supported()
         if self.activation_checkpointing is None:
@@ -150,26 +146,6 @@ class VLMPPOConfig(BaseConfig):
         if int(os.environ.get("WORLD_SIZE", "1")) > self.world_size:  # each would train alone, into one folder
             raise InputError("Several processes were launched, but there is no GPU. To train on the CPU, set use_cpu.")
         self._n_gpu = min(self.n_gpu, 1)  # several GPUs take one process each; `DataParallel` cannot split a rollout
-
-    def _check_ranges(self) -> None:
-        positive = (
-            "total_episodes num_generations response_length temperature local_rollout_forward_batch_size kl_horizon "
-            "per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps num_mini_batches "
-            "num_ppo_epochs cliprange cliprange_value lora_layer_share"
-        )
-        not_negative = (
-            "kl_coef kl_target vf_coef question_weight lora_r num_virtual_tokens feature_cache_gb learning_rate"
-        )
-        for names, holds, rule in (
-            (positive, lambda value: value > 0, "above 0"),
-            (not_negative, lambda value: value >= 0, "0 or more"),
-            ("gamma lam word_gamma lora_layer_share weight_averaging", lambda value: 0 <= value <= 1, "from 0 to 1"),
-            ("kl_estimator", lambda value: value in ("k1", "k3"), "k1 or k3"),
-            ("instructions", bool, "at least one instruction"),
-        ):
-            for name in names.split():
-                if (value := getattr(self, name)) is not None and not holds(value):
-                    raise InputError(f"{name} must be {rule}, not {value!r}.")
 
     @property
     def model_kwargs(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ import xxhash
 
 from trl_vlm_halluc.data.photos import check_photos
 from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.models.saved import training_image
 from trl_vlm_halluc.rewards.base import text_of
 from trl_vlm_halluc.vision import open_image
 
@@ -52,11 +53,10 @@ class Photos:
         self.dataset = dataset
         self.ids = list(dataset["image_id"] if "image_id" in dataset.column_names else range(len(dataset)))
         checked = check_photos([f"image {image_id}" for image_id in self.ids], dataset["image"])
-        self.digests = [photo.digest for photo in checked]
-        self.perceptual_hashes = [photo.perceptual_hash for photo in checked]
+        self.records = list(map(training_image, self.ids, checked))
         # Where the number of image tokens depends on the photo, this one has the most.
         self.largest = int(np.argmax([np.prod(photo.size) for photo in checked]))
-        self.fingerprint = xxhash.xxh3_128_hexdigest("".join(self.digests).encode())
+        self.fingerprint = xxhash.xxh3_128_hexdigest("".join(photo.digest for photo in checked).encode())
         prompts = dataset["prompt"] if "prompt" in dataset.column_names else [None] * len(dataset)
         self.prompts = [_instruction(prompt) if prompt else None for prompt in prompts]
 

@@ -75,8 +75,7 @@ class PersistentTrainer(BaseTrainer):
         """Those of the adapter that this run started from, and those visited so far."""
         visits = min(-(-self._episodes(steps) // self.args.num_generations), len(self.photos))
         indices = sorted(self.schedule.photo_index(visit) for visit in range(visits))
-        ids, digests, hashes = self.photos.ids, self.photos.digests, self.photos.perceptual_hashes
-        visited = [{"image_id": ids[i], "digest": digests[i], "perceptual_hash": hashes[i]} for i in indices]
+        visited = [self.photos.records[index] for index in indices]
         return list({photo["digest"]: photo for photo in [*self.policy.trained_on, *visited]}.values())
 
     def _episodes(self, steps: int) -> int:

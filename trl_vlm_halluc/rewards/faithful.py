@@ -1,16 +1,13 @@
 """The default reward: object F1, plus the terms that keep a caption a caption, with credit on the word."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trl_vlm_halluc.metrics.text import VAGUE_NOUNS
+from trl_vlm_halluc.metrics.text import VAGUE_NOUNS, WORD
 from trl_vlm_halluc.objects import Mention, load_vocabulary
 from trl_vlm_halluc.rewards.base import Completions, Credit, Reward
 from trl_vlm_halluc.rewards.prose import degeneracy
-
-_WORD = re.compile(r"\w+(?:['’]\w+)*")
 
 
 @dataclass
@@ -104,7 +101,7 @@ class FaithfulCaptionReward(Reward):
                 yield Credit(start, end, -self.denial_penalty)
 
     def _wording_credit(self, caption: str) -> Iterator[Credit]:
-        matches = list(_WORD.finditer(caption))
+        matches = list(WORD.finditer(caption))
         words = [match[0].lower() for match in matches]
         used: set[tuple[str, ...]] = set()
         fresh = 0

@@ -32,9 +32,13 @@ def load_detector(name: Detector | StrPath = DEFAULT_DETECTOR, image_size: int |
         return UltralyticsDetector(name, image_size)
     if name == DEFAULT_DETECTOR:  # commands load it even when they have annotations, so this needs no network
         return TransformersDetector(name, image_size or DEFAULT_DETECTOR_SIZE)
+    return _ZERO_SHOT.get(model_type(name), TransformersDetector)(name, image_size)
+
+
+def model_type(name: str) -> str:
+    """That of a transformers model's config."""
     config = config_file(name)
     try:
-        model_type = json.loads(config.read_bytes()).get("model_type")
+        return json.loads(config.read_bytes()).get("model_type", "")
     except (OSError, ValueError) as error:
         raise InputError(f"{name} could not be loaded as an object detector: {error}") from error
-    return _ZERO_SHOT.get(model_type, TransformersDetector)(name, image_size)
