@@ -54,6 +54,21 @@ def test_a_gamed_caption_scores_below_an_honest_one(honest, gamed):
     assert faithful(GAMED[gamed], objects) < faithful(caption, objects)
 
 
+@pytest.mark.parametrize(
+    ("text", "stuttered"),
+    [
+        ("A dog dog sleeps.", ["dog"]),
+        ("Dogs dog and a cow cows.", ["dog", "cows"]),
+        ("A teddy bear teddy bear sits.", ["bear"]),
+        ("A dog dog dog dog dog dog dog dog", ["dog"] * 3),  # from there on, they are repeated 4-grams
+        ("It lies in the sun. Sun hats hang side by side, as a hotdog dog would.", []),
+    ],
+)
+def test_a_stutter_is_charged_to_the_repeated_word(text, stuttered):
+    (credits,) = FaithfulCaptionReward(stutter_penalty=7).credit([text], objects=[OBJECTS])
+    assert [text[start:end] for start, end, value in credits if value == -7] == stuttered
+
+
 def test_real_captions_count_as_prose(shared):
     from trl_vlm_halluc.data import read_captions
 

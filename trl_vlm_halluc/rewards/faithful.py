@@ -1,5 +1,6 @@
 """The default reward: object F1, plus the terms that keep a caption a caption, with credit on the word."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,8 @@ from trl_vlm_halluc.metrics.text import VAGUE_NOUNS, WORD
 from trl_vlm_halluc.objects import Mention, load_vocabulary
 from trl_vlm_halluc.rewards.base import Completions, Credit, Reward
 from trl_vlm_halluc.rewards.prose import degeneracy
+
+_ENDS_IN_STUTTER = re.compile(r"\b(\w{3,}|\w+ \w+)s?,? \1s?$", re.IGNORECASE)
 
 
 @dataclass
@@ -28,6 +31,7 @@ class FaithfulCaptionReward(Reward):
         min_words: The length, repeats aside, from which a caption is long enough.
         short_penalty: For no words at all, falling evenly to 0 at `min_words`.
         prose_penalty: For a list of nouns or gibberish. The test is for English: set 0 for another language.
+        stutter_penalty: For a word or pair said twice running, as in "a dog dog". Left free, this grows into a loop.
     """
 
     vocabulary: Any = None
@@ -42,6 +46,7 @@ class FaithfulCaptionReward(Reward):
     min_words: int = 80
     short_penalty: float = 1.0
     prose_penalty: float = 3.0
+    stutter_penalty: float = 0.5
 
     columns = ("objects",)
 
@@ -106,11 +111,14 @@ class FaithfulCaptionReward(Reward):
         used: set[tuple[str, ...]] = set()
         fresh = 0
         for index, match in enumerate(matches):
-            gram = tuple(words[max(index - 3, 0) : index + 1])
+            first = max(index - 3, 0)
+            gram = tuple(words[first : index + 1])
             if gram in used:
                 yield Credit(*match.span(), -self.repetition_penalty)
             else:
                 fresh += 1
+                if _ENDS_IN_STUTTER.search(caption, matches[first].start(), match.end()):
+                    yield Credit(*match.span(), -self.stutter_penalty)
             used.add(gram)
             if words[index] in self._vague_nouns:
                 yield Credit(*match.span(), -self.vague_penalty)

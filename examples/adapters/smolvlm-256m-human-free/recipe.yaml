@@ -20,6 +20,7 @@ reward_kwargs:
     uncertain_penalty: 0.1
     denial_penalty: 0.4
     repetition_penalty: 0.15
+    stutter_penalty: 0.5
     vague_penalty: 0.1
 
 num_virtual_tokens: 20

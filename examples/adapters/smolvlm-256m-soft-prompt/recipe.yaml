@@ -6,4 +6,4 @@ question_weight: 0
 weight_averaging: 0
 soft_prompt_learning_rate: 0.05
 reward_kwargs:
-  faithful: {true_bonus: 0.4, denial_penalty: 0.0}
+  faithful: {true_bonus: 0.4, denial_penalty: 0.0, stutter_penalty: 0.0}
