@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 
-WINDOW = 4  # rollouts; one alone mostly shows which photos it drew
+WINDOW = 8  # rollouts; one alone mostly shows which photos it drew
 PANELS = {"chair_s": "CHAIRs", "chair_i": "CHAIRi", "recall": "Recall"}
 
 run, output = sys.argv[1:]

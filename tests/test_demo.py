@@ -10,6 +10,7 @@ def test_the_demo_labels_real_photos_trains_and_says_what_it_shows(tiny_model_di
     folder = run_demo(output_dir=tmp_path / "demo", model=tiny_model_dir, total_episodes=8)
     page = " ".join((folder / "demo.html").read_text().split())
     assert all(text in page for text in ("chelsea.png", "cat", "fit, not generalisation", "Rachel Michetti"))
+    assert "64 sampled captions" in page and page.count("CHAIRs") == 4
     assert load_policy(folder).has_adapter
     with pytest.raises(InputError, match="already holds a run"):
         run_demo(output_dir=folder)

@@ -34,6 +34,7 @@ CAVEAT = (
     "These are the photos that the model was trained on, judged by the detector that it was trained against. So few "
     "photos show fit, not generalisation. For that, train on hundreds and evaluate on others."
 )
+_SCORES = "CHAIRs {chair_s:.0%}, CHAIRi {chair_i:.0%}, recall {recall:.0%}, {length:.0f} words"
 
 
 def run_demo(
@@ -75,7 +76,11 @@ def run_demo(
     for image_id, labels, *pair in zip(dataset["image_id"], objects, before, after, strict=True):
         heading = Text(f"{image_id}\n{', '.join(labels) or '(no objects)'}")
         table.add_row(heading, *(_marked(caption, labels, trainer.vocabulary) for caption in pair))
-    table.add_row("all", *(_summary(texts, objects, trainer.vocabulary) for texts in (before, after)))
+    table.add_row("all of these", *(_summary(texts, objects, trainer.vocabulary) for texts in (before, after)))
+    # A few greedy captions are mostly luck. The sampled ones are many, and are what training acts on.
+    rollouts = [row for row in trainer.state.log_history if "episode" in row]
+    sampled = (_SCORES.format(**row, length=row["completions/words"]) for row in (rollouts[0], rollouts[-1]))
+    table.add_row(f"{args.batch_size} sampled captions, in the first and last rollout", *sampled)
     console.print(table, "Objects that the detector did not find are [[marked]] as invented.", CAVEAT, sep="\n")
     if images is None:
         console.print("Photos from scikit-image: " + "; ".join(f"{name}: {credit}" for name, credit in PHOTOS.items()))
@@ -99,5 +104,4 @@ def _marked(caption: str, objects: Sequence[str], vocabulary: Vocabulary) -> Tex
 
 
 def _summary(captions: Sequence[str], objects: Sequence[Sequence[str]], vocabulary: Vocabulary) -> str:
-    scores = chair_scores(captions, objects, vocabulary)
-    return "CHAIRs {chair_s:.0%}, CHAIRi {chair_i:.0%}, recall {recall:.0%}, {length:.0f} words".format(**scores)
+    return _SCORES.format(**chair_scores(captions, objects, vocabulary))

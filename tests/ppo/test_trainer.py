@@ -68,7 +68,8 @@ def test_every_rollout_logs_one_row_and_the_run_loads(tiny_model_dir, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("photos", "settings", "episodes"), [(4, {"total_episodes": 40}, 64), (100, {"num_train_epochs": 2}, 800)]
+    ("photos", "settings", "episodes"),
+    [(4, {"total_episodes": 40}, 64), (100, {"num_train_epochs": 2}, 800), (100, {}, 1600), (9000, {}, 8192)],
 )
 def test_the_length_of_a_run_rounds_up_to_whole_rollouts(photos, settings, episodes):
     args = VLMPPOConfig(

@@ -69,6 +69,13 @@ def test_a_stutter_is_charged_to_the_repeated_word(text, stuttered):
     assert [text[start:end] for start, end, value in credits if value == -7] == stuttered
 
 
+def test_a_runs_recipe_tells_the_enhanced_reward_from_plain_f1(tmp_path):
+    from trl_vlm_halluc.ppo import VLMPPOConfig, card
+
+    recipe = card.recipe(VLMPPOConfig(str(tmp_path)), [ObjectF1Reward(meteor_weight=0.1, bertscore_weight=1.0)])
+    assert recipe["rewards"] == [{"name": "ObjectF1Reward", "meteor_weight": 0.1, "bertscore_weight": 1.0}]
+
+
 def test_real_captions_count_as_prose(shared):
     from trl_vlm_halluc.data import read_captions
 

@@ -25,6 +25,7 @@ class ObjectF1Reward(Reward):
         bertscore_model: str | None = None,
     ) -> None:
         self.vocabulary = load_vocabulary(vocabulary)
+        self.meteor_weight, self.bertscore_weight = meteor_weight, bertscore_weight  # for a run's recipe.json
         model = {"model": bertscore_model} if bertscore_model else {}
         terms: list[tuple[float, Callable[[Any, Any], list[float]]]] = [
             (meteor_weight, lambda captions, references: quality.meteor(captions, references)),

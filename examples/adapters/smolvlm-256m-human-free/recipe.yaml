@@ -1,10 +1,8 @@
 # trl-vlm-halluc train --config recipe.yaml --images COCO_PHOTOS --output_dir run
-# python benchmarks/average_checkpoints.py run 512 adapter
-# The shipped adapter's run reached these settings in stages, which docs/results.md lists.
+# stricter.yaml then continues the run. The shipped adapter reached these settings in steps, which docs/results.md lists.
 model_name_or_path: HuggingFaceTB/SmolVLM-256M-Instruct
 eval_size: 128
-total_episodes: 5120
-save_steps: 8
+total_episodes: 8512
 seed: 42
 
 detector: facebook/detr-resnet-50
@@ -32,6 +30,7 @@ learning_rate: 0.002
 soft_prompt_learning_rate: 0.03
 lr_scheduler_type: inverse_sqrt
 lr_scheduler_kwargs: {timescale: 32}
+weight_averaging: 0.25
 
 num_generations: 4
 response_length: 112
