@@ -1,5 +1,25 @@
 """Train vision-language models to invent fewer objects, and measure how many they do."""
 
-import lazy_loader
+lazy from .data.dataset import load_images
+lazy from .data.labelling import label_images
+lazy from .demo import run_demo
+lazy from .metrics.modules import metric_path
+lazy from .models.exporting import export
+lazy from .models.loading import load_policy
+lazy from .ppo.config import VLMPPOConfig
+lazy from .ppo.trainer import VLMPPOTrainer
+lazy from .processes import sharing_work
+lazy from .recipes import read_recipe
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [
+    "VLMPPOConfig",
+    "VLMPPOTrainer",
+    "export",
+    "label_images",
+    "load_images",
+    "load_policy",
+    "metric_path",
+    "read_recipe",
+    "run_demo",
+    "sharing_work",
+]

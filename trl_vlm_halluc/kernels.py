@@ -7,12 +7,10 @@ stays as it is.
 
 import ctypes
 import platform
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-Model = TypeVar("Model", bound=nn.Module)
 
 
 def _suits_onednn(tensor: Tensor) -> bool:
@@ -74,7 +72,7 @@ def speed_up_linear_layers(model: nn.Module) -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def frozen(model: Model) -> Model:
+def frozen[Model: nn.Module](model: Model) -> Model:
     """Ready a model for inference alone, on the accelerator if there is one."""
     model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval().requires_grad_(False)
     speed_up_linear_layers(model)

@@ -4,9 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
-Result = TypeVar("Result")
 _rank_and_count = ContextVar("rank_and_count", default=(0, 1))
 
 
@@ -34,7 +32,7 @@ def is_main_process() -> bool:
     return _rank_and_count.get()[0] == 0
 
 
-def shared(work: Callable[[slice], list[Result]]) -> list[Result]:
+def shared[Result](work: Callable[[slice], list[Result]]) -> list[Result]:
     """Call `work` with this process's slice of the items, and give all results in order. No item is done twice."""
     rank, count = _rank_and_count.get()
     own = work(slice(rank, None, count))

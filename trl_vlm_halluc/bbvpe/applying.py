@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 CHOICES = "choices.jsonl"
 
 
-def warn_of_other_model(router: "bbvpe.Router", client: Client) -> None:
+def warn_of_other_model(router: bbvpe.Router, client: Client) -> None:
     if (trained_for := router.description["model"]) != absolute_if_local(client.name):
         logger.warning(f"The router was trained for {trained_for}. What suits one model rarely suits {client.name}.")
 
@@ -42,7 +42,7 @@ class RoutedClient:
     """
 
     def __init__(
-        self, model: Client | StrPath, router: "bbvpe.Router | StrPath", localiser: Localiser | None = None
+        self, model: Client | StrPath, router: bbvpe.Router | StrPath, localiser: Localiser | None = None
     ) -> None:
         self.router = bbvpe.Router.from_pretrained(router)
         self.pool, self.localiser = self.router.pool, localiser or Localiser(self.router.localiser)
@@ -69,7 +69,7 @@ def _boxes(image: ImageSource, prompt: str, localiser: Localiser) -> list[Box]:
 
 
 def apply_router(
-    router: "bbvpe.Router | StrPath | None",
+    router: bbvpe.Router | StrPath | None,
     dataset: datasets.Dataset,
     output_dir: StrPath,
     *,

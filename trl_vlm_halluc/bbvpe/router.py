@@ -47,7 +47,7 @@ class Router:
         self._known = VISUAL_PROMPTS | load_pool(custom_prompts)
 
     @classmethod
-    def from_pretrained(cls, source: "Router | StrPath", custom_prompts: PoolSource = None) -> "Router | Self":
+    def from_pretrained(cls, source: Router | StrPath, custom_prompts: PoolSource = None) -> Router | Self:
         """From a folder or a Hub id. It stores only the names of your own prompts, so that loading runs no code."""
         if isinstance(source, Router):
             return source

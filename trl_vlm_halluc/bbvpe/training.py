@@ -62,7 +62,7 @@ def train_router(
         "validation_gain": gain._asdict(),
         "draws": gain.low > 0 or not config.require_gain,
     }
-    photos = list(map(training_image, dataset["image_id"], summaries))
+    photos = list(map(training_image, dataset["image_id"], summaries, strict=True))
     router = Router(description, fit(features, values, config), photos, custom_prompts)
     router.encoder = encoder
     logger.log(logging.INFO if router.draws else logging.WARNING, router.verdict)

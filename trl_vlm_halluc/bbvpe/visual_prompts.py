@@ -25,7 +25,7 @@ class Box(NamedTuple):
     def centre(self) -> tuple[float, float]:
         return (self.left + self.right) / 2, (self.top + self.bottom) / 2
 
-    def grown(self, x: float, y: float, picture: Image.Image) -> "Box":
+    def grown(self, x: float, y: float, picture: Image.Image) -> Box:
         """With a margin on each side, in whole pixels, at least one of them, and all inside the picture."""
         left = min(max(round(self.left - x), 0), picture.width - 1)
         top = min(max(round(self.top - y), 0), picture.height - 1)

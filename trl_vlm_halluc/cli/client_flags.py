@@ -60,7 +60,7 @@ def add_judge_arguments(parser: argparse.ArgumentParser) -> None:
     add_client_arguments(parser)
 
 
-def client_from_args(args: argparse.Namespace) -> "Client":
+def client_from_args(args: argparse.Namespace) -> Client:
     from trl_vlm_halluc.clients import load_client
 
     options = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None}

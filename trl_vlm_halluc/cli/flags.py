@@ -101,7 +101,7 @@ def check_data_arguments(args: argparse.Namespace) -> None:
             raise InputError(f"No such file or folder: {path}.")
 
 
-def dataset_from_args(args: argparse.Namespace, labels: bool) -> "Dataset":
+def dataset_from_args(args: argparse.Namespace, labels: bool) -> Dataset:
     from trl_vlm_halluc.data import load_photos
 
     options: dict[str, Any] = {}

@@ -64,19 +64,17 @@ def add_router_arguments(parser: argparse.ArgumentParser, required: bool = False
     add_config_arguments(parser, "localiser, in place of the router's own", LocaliserConfig)
 
 
-def router_from_args(args: argparse.Namespace) -> "bbvpe.Router | None":
+def router_from_args(args: argparse.Namespace) -> bbvpe.Router | None:
     return bbvpe.Router.from_pretrained(args.router, args.custom_prompts) if args.router else None
 
 
-def localiser_from_args(args: argparse.Namespace, router: "bbvpe.Router | None") -> LocaliserConfig:
+def localiser_from_args(args: argparse.Namespace, router: bbvpe.Router | None) -> LocaliserConfig:
     """A router's settings do not carry over to another localiser."""
     keeps_own = router is not None and args.localiser in (None, router.localiser.localiser)
     return config_from_args(args, router.localiser if router and keeps_own else LocaliserConfig())
 
 
-def with_router(
-    args: argparse.Namespace, client: "Client", router: "bbvpe.Router | None", dataset: "Dataset"
-) -> "Client":
+def with_router(args: argparse.Namespace, client: Client, router: bbvpe.Router | None, dataset: Dataset) -> Client:
     if router is None:
         if config_from_args(args, LocaliserConfig()) != LocaliserConfig() or args.custom_prompts:
             raise InputError("The flags of a localiser and --custom_prompts do nothing without --router.")

@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
     print(f"The trained model is in {args.output_dir}.")
 
 
-def build_trainer(args: argparse.Namespace) -> "VLMPPOTrainer":
+def build_trainer(args: argparse.Namespace) -> VLMPPOTrainer:
     flags = _checked_flags(args)
 
     from trl_vlm_halluc.rewards import load_rewards
@@ -92,7 +92,7 @@ def _checked_flags(args: argparse.Namespace) -> list[str]:
     return flags
 
 
-def _config(args: argparse.Namespace, flags: list[str]) -> "VLMPPOConfig":
+def _config(args: argparse.Namespace, flags: list[str]) -> VLMPPOConfig:
     from transformers import HfArgumentParser
 
     from trl_vlm_halluc import VLMPPOConfig

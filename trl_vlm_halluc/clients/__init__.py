@@ -1,5 +1,6 @@
 """Ask a model about an image: local, OpenAI-compatible or Anthropic."""
 
-import lazy_loader
+lazy from .base import Client, Reply, Request, Status, ask_all
+lazy from .load import load_client
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["Client", "Reply", "Request", "Status", "ask_all", "load_client"]

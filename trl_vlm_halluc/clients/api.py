@@ -71,7 +71,7 @@ class APIClient(CachedClient):
     def _send(self, jpeg: str | None, prompt: str, max_new_tokens: int) -> Reply:
         """One call to the service. `jpeg` is in base 64."""
 
-    def _answer(self, jobs: list[Job], max_new_tokens: int) -> Generator[Reply, None, None]:
+    def _answer(self, jobs: list[Job], max_new_tokens: int) -> Generator[Reply]:
         pictures = {job.digest: job.image for job in jobs if job.digest}
         errors: list[InputError] = []
 

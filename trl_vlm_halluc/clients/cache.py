@@ -29,7 +29,7 @@ class Job(NamedTuple):
         try:
             text, status = json.loads(self.path.read_bytes())
             return Reply(text, Status(status))
-        except (FileNotFoundError, ValueError):  # a file damaged by a power cut is asked for again
+        except FileNotFoundError, ValueError:  # a file damaged by a power cut is asked for again
             return None
 
     def save(self, reply: Reply) -> Reply:
@@ -47,7 +47,7 @@ class CachedClient(ABC):
     requests_per_batch: int
 
     @abstractmethod
-    def _answer(self, jobs: list[Job], max_new_tokens: int) -> Generator[Reply, None, None]:
+    def _answer(self, jobs: list[Job], max_new_tokens: int) -> Generator[Reply]:
         """Yield the jobs' replies in order, calling `job.save` the moment that each arrives."""
 
     def ask(self, requests: Iterable[Request], max_new_tokens: int) -> Iterator[list[Reply]]:

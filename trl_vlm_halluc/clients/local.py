@@ -11,13 +11,13 @@ from trl_vlm_halluc.errors import InputError
 class LocalClient(CachedClient):
     requests_per_batch = 32  # enough captions to fill a decoding batch; a kill loses no more than these
 
-    def __init__(self, policy: "models.Policy", name: str) -> None:
+    def __init__(self, policy: models.Policy, name: str) -> None:
         self.policy = policy
         self.name = name
         self.fingerprint = policy.fingerprint
         self.trained_on = policy.trained_on
 
-    def _answer(self, jobs: list[Job], max_new_tokens: int) -> Generator[Reply, None, None]:
+    def _answer(self, jobs: list[Job], max_new_tokens: int) -> Generator[Reply]:
         if any(job.image is None for job in jobs):
             raise InputError(
                 f"{self.name} is asked only about pictures. For text alone, use openai:NAME or anthropic:NAME; "

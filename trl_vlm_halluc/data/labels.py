@@ -17,7 +17,7 @@ class Box(NamedTuple):
     height: float
 
     @classmethod
-    def checked(cls, label: str, numbers: Iterable[Any]) -> "Box":
+    def checked(cls, label: str, numbers: Iterable[Any]) -> Box:
         given = list(numbers)
         with suppress(TypeError, ValueError, OverflowError):
             values = list(map(float, given))

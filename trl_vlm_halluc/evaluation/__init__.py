@@ -1,5 +1,29 @@
 """Run a model on a benchmark, compare runs and report."""
 
-import lazy_loader
+lazy from .captioning import caption_images
+lazy from .cceval import score_cceval
+lazy from .comparison import Comparison, compare_evaluations
+lazy from .judge import judge_captions
+lazy from .quality import score_quality
+lazy from .report import write_report
+lazy from .run import evaluate_model
+lazy from .saved import Evaluation, load_evaluation
+lazy from .scoring_files import score_chair_file, score_pope_file, write_pope_questions
+lazy from .tables import ScoreTable
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [
+    "Comparison",
+    "Evaluation",
+    "ScoreTable",
+    "caption_images",
+    "compare_evaluations",
+    "evaluate_model",
+    "judge_captions",
+    "load_evaluation",
+    "score_cceval",
+    "score_chair_file",
+    "score_pope_file",
+    "score_quality",
+    "write_pope_questions",
+    "write_report",
+]

@@ -104,7 +104,7 @@ def _read_marks(reply: Reply, order: list[str]) -> dict[str, dict[str, float]]:
     try:
         said = [{key.lower(): mark for key, mark in verdict[str(n)].items()} for n in range(1, len(order) + 1)]
         marks = [{criterion: float(own[criterion]) for criterion in CRITERIA} for own in said]
-    except (KeyError, AttributeError, TypeError, ValueError):
+    except KeyError, AttributeError, TypeError, ValueError:
         raise NoVerdict("unreadable") from None
     if not all(1 <= mark <= 10 for own in marks for mark in own.values()):
         raise NoVerdict("mark out of range")

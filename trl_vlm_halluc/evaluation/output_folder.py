@@ -29,7 +29,7 @@ class Outputs:
             return
         try:
             theirs = dict(json.loads((folder / SETTINGS).read_bytes()))
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             what = f"already has {listed(path.name for path in present)}"
         else:
             # The fingerprint says which model it is. The name may be another path to the same one.

@@ -22,7 +22,7 @@ class ScoreTable:
     rates: bool  # shown in percent
 
     @classmethod
-    def of(cls, title: str, tallies: Mapping[str, Tally], rates: bool = True) -> "ScoreTable":
+    def of(cls, title: str, tallies: Mapping[str, Tally], rates: bool = True) -> ScoreTable:
         (_, baseline), *others = tallies.items()
         differences = {system: paired_differences(baseline, tally) for system, tally in others}
         scores = {system: tally.intervals() for system, tally in tallies.items()}
@@ -75,7 +75,7 @@ class ScoreTable:
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return ["   ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
 
 
 def _as_json(estimates: Mapping[str, Estimate]) -> dict[str, Any]:

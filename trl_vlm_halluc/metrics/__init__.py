@@ -1,5 +1,29 @@
 """CHAIR, object F1, POPE, caption quality and their intervals."""
 
-import lazy_loader
+lazy from .answers import asked_object, parse_answer
+lazy from .chair import PROTOCOLS, ChairResult, chair_scores, load_protocol, score_chair
+lazy from .intervals import Estimate, Tally, paired_differences
+lazy from .matching import ObjectMatch, match_objects
+lazy from .modules import metric_path
+lazy from .pope import PopeResult, score_pope
+lazy from .pope_questions import POPE_SETTINGS, build_pope_questions
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [
+    "POPE_SETTINGS",
+    "PROTOCOLS",
+    "ChairResult",
+    "Estimate",
+    "ObjectMatch",
+    "PopeResult",
+    "Tally",
+    "asked_object",
+    "build_pope_questions",
+    "chair_scores",
+    "load_protocol",
+    "match_objects",
+    "metric_path",
+    "paired_differences",
+    "parse_answer",
+    "score_chair",
+    "score_pope",
+]

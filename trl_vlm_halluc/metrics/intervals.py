@@ -38,7 +38,7 @@ class Tally:
     counts: np.ndarray  # [images, scores, 2]: numerator and denominator
 
     @classmethod
-    def of(cls, image_ids: Sequence[Hashable], ratios: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> "Tally":
+    def of(cls, image_ids: Sequence[Hashable], ratios: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Tally:
         """Add up rows (captions or questions) by image. Images are sorted, so the rows' order changes nothing."""
         keys = [str(image_id) for image_id in image_ids]
         position = {key: index for index, key in enumerate(sorted(set(keys)))}
@@ -91,4 +91,4 @@ def _resampled_sums(counts: np.ndarray, resamples: int, seed: int) -> Iterator[n
 def _estimates(names: Sequence[str], values: np.ndarray, draws: np.ndarray) -> dict[str, Estimate]:
     tail = (1 - CONFIDENCE) / 2
     low, high = np.quantile(draws, [tail, 1 - tail], axis=0).tolist()
-    return dict(zip(names, map(Estimate, values.tolist(), low, high), strict=True))
+    return dict(zip(names, map(Estimate, values.tolist(), low, high, strict=True), strict=True))

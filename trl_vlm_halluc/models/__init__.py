@@ -1,5 +1,9 @@
 """The frozen backbone, model families, adapters and generation."""
 
-import lazy_loader
+lazy from .exporting import export
+lazy from .generation import Completion
+lazy from .loading import load_policy, save_policy
+lazy from .policy import Policy
+lazy from .saved import training_images
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["Completion", "Policy", "export", "load_policy", "save_policy", "training_images"]

@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Sequence
 from itertools import cycle, islice
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from peft import LoraConfig, NoMatchingPeftModuleError, PeftConfig, PromptTuningConfig, inject_adapter_in_model
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.models.families import Family
 
-PeftConfigs: TypeAlias = PeftConfig | Sequence[PeftConfig]
+type PeftConfigs = PeftConfig | Sequence[PeftConfig]
 
 
 def split_peft_configs(peft_config: PeftConfigs) -> tuple[PromptTuningConfig | None, LoraConfig | None]:
@@ -42,7 +42,7 @@ class SoftPrompt(nn.Module):
         self.text = "".join(tokens)
 
     @classmethod
-    def from_config(cls, config: PromptTuningConfig, family: Family) -> "SoftPrompt":
+    def from_config(cls, config: PromptTuningConfig, family: Family) -> SoftPrompt:
         """Start from the config's text, repeated or cut to length, or else from random words of the vocabulary."""
         length = config.num_virtual_tokens
         if not length or length < 1:

@@ -22,7 +22,7 @@ class CausalDecoder:
         """The state before each response token, row after row: [total response tokens, H]."""
         return self.run_packed(pack(prompts, [response[:-1] for response in responses], self.family.model.device))
 
-    def start(self, prompts: Sequence[Prompt], max_new_tokens: int) -> "CausalDecoding":
+    def start(self, prompts: Sequence[Prompt], max_new_tokens: int) -> CausalDecoding:
         return CausalDecoding(self, prompts, max_new_tokens)
 
     def run_packed(self, packed: Packed) -> Tensor:

@@ -26,7 +26,7 @@ def find_file(source: StrPath, name: str, revision: str | None = None) -> Path |
         return path if (path := Path(source) / name).is_file() else None
     try:
         return Path(hf_hub_download(str(source), name, revision=revision))
-    except (EntryNotFoundError, HfHubHTTPError, HFValidationError):
+    except EntryNotFoundError, HfHubHTTPError, HFValidationError:
         return None
 
 

@@ -20,7 +20,7 @@ class Seq2SeqDecoder:
         ids, is_token = self._padded([[self.start_id, *response[:-1]] for response in responses])
         return self.run(ids, *self.encode(prompts))[is_token]
 
-    def start(self, prompts: Sequence[Prompt], max_new_tokens: int) -> "Seq2SeqDecoding":
+    def start(self, prompts: Sequence[Prompt], max_new_tokens: int) -> Seq2SeqDecoding:
         return Seq2SeqDecoding(self, prompts)
 
     def encode(self, prompts: Sequence[Prompt]) -> tuple[Tensor, Tensor]:

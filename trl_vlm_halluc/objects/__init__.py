@@ -1,5 +1,6 @@
 """Vocabularies: which objects a text mentions, and where."""
 
-import lazy_loader
+lazy from .loading import VocabularySource, load_vocabulary
+lazy from .vocabulary import Mention, Vocabulary
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["Mention", "Vocabulary", "VocabularySource", "load_vocabulary"]

@@ -1,5 +1,6 @@
 """Proximal policy optimisation for vision-language models."""
 
-import lazy_loader
+lazy from .config import VLMPPOConfig
+lazy from .trainer import VLMPPOTrainer
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["VLMPPOConfig", "VLMPPOTrainer"]

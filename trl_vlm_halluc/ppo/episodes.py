@@ -53,7 +53,7 @@ class Photos:
         self.dataset = dataset
         self.ids = list(dataset["image_id"] if "image_id" in dataset.column_names else range(len(dataset)))
         checked = check_photos([f"image {image_id}" for image_id in self.ids], dataset["image"])
-        self.records = list(map(training_image, self.ids, checked))
+        self.records = list(map(training_image, self.ids, checked, strict=True))
         # Where the number of image tokens depends on the photo, this one has the most.
         self.largest = int(np.argmax([np.prod(photo.size) for photo in checked]))
         self.fingerprint = xxhash.xxh3_128_hexdigest("".join(photo.digest for photo in checked).encode())

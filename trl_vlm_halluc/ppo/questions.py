@@ -36,7 +36,7 @@ class Quiz:
         rng = random(self.seed, Draw.QUESTIONS, visit)
         names = rng.choice(sorted(present)), rng.choice(absent, p=counts / counts.sum())
         prompts = [self.policy.prompt(photo, presence_question(name)) for name in names]
-        return list(map(Question, prompts, self.answer_ids))
+        return list(map(Question, prompts, self.answer_ids, strict=True))
 
 
 def _first_tokens(tokenizer: Any, word: str) -> list[int]:

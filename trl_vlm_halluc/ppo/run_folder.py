@@ -71,7 +71,7 @@ def _hash(path: Path) -> str:
 def damaged_file(checkpoint: Path) -> Path | None:
     try:
         files = read_manifest(checkpoint)["files"]
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return checkpoint / MANIFEST_FILE
     paths = ((checkpoint / name, expected) for name, expected in files.items())
     return next((path for path, expected in paths if not path.is_file() or _hash(path) != expected), None)

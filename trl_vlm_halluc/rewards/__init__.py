@@ -1,5 +1,8 @@
 """Reward functions with the signature of TRL's `reward_funcs`."""
 
-import lazy_loader
+lazy from .base import Credit
+lazy from .faithful import FaithfulCaptionReward
+lazy from .named import load_rewards
+lazy from .paper import ChairReward, LengthReward, ObjectF1Reward
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["ChairReward", "Credit", "FaithfulCaptionReward", "LengthReward", "ObjectF1Reward", "load_rewards"]

@@ -57,7 +57,7 @@ class FaithfulCaptionReward(Reward):
         self._vague_nouns = {noun for noun in VAGUE_NOUNS if not named & {noun, noun.removesuffix("s")}}
 
     def score(self, captions: list[str], **columns: Any) -> list[float]:
-        return list(map(self._total, captions, self.credit(captions, **columns)))
+        return list(map(self._total, captions, self.credit(captions, **columns), strict=True))
 
     def _total(self, caption: str, credits: list[Credit]) -> float:
         total = sum(credit.value for credit in credits)

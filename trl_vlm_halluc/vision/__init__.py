@@ -1,5 +1,7 @@
 """Reading pictures, and detecting the objects in them."""
 
-import lazy_loader
+lazy from .detector import Detection, Detector
+lazy from .detectors import DEFAULT_DETECTOR, load_detector
+lazy from .images import ImageSource, image_digest, open_image
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["DEFAULT_DETECTOR", "Detection", "Detector", "ImageSource", "image_digest", "load_detector", "open_image"]

@@ -96,7 +96,7 @@ class Detector(ABC):
         path = self._folder / name
         try:
             return json.loads(path.read_bytes())
-        except (FileNotFoundError, ValueError):  # a power cut can leave even a renamed file short
+        except FileNotFoundError, ValueError:  # a power cut can leave even a renamed file short
             pass
         value = compute()
         write_text(path, json.dumps(value))

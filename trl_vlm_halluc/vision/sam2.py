@@ -68,7 +68,7 @@ class Sam2Detector(TransformersDetector):
         corners *= torch.tensor(image.size * 2)
         return [(0, score, box) for score, box in zip(salience.tolist(), corners.tolist(), strict=True)]
 
-    def _masks(self, image: Image.Image) -> "Tensor":
+    def _masks(self, image: Image.Image) -> Tensor:
         """The sound masks [N, S, S], of the picture stretched to a square. A box needs no finer ones than these."""
         import torch
 
@@ -85,7 +85,7 @@ class Sam2Detector(TransformersDetector):
         return torch.cat(masks).cpu()
 
 
-def salient_masks(masks: "Tensor") -> "Tensor":
+def salient_masks(masks: Tensor) -> Tensor:
     """Whole objects, largest first: no specks, no background, no parts and no repeats."""
     import torch
 

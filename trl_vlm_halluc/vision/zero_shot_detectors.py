@@ -42,7 +42,7 @@ class ZeroShotDetector(TransformersDetector):
         return dict(enumerate(self._wanted, 1))
 
     @abstractmethod
-    def _propose(self, image: Image.Image) -> tuple["Tensor", "Tensor"]:
+    def _propose(self, image: Image.Image) -> tuple[Tensor, Tensor]:
         """Logits [1, boxes, classes], and the boxes [1, boxes, 4] as the model gives them."""
 
     def _predict(self, image: Image.Image) -> Iterable[tuple[int, float, Sequence[float]]]:
@@ -69,7 +69,7 @@ class OwlDetector(ZeroShotDetector):
     thresholds = Thresholds(present=0.2, uncertain=0.05)
 
     @cached_property
-    def _query_embeddings(self) -> "Tensor":
+    def _query_embeddings(self) -> Tensor:
         model, processor = self._loaded
         tokens = processor.tokenizer(
             [f"a photo of a {query}" for query in self._queries],
@@ -81,7 +81,7 @@ class OwlDetector(ZeroShotDetector):
         towers = getattr(model, model.config.model_type)
         return towers.get_text_features(tokens.input_ids, tokens.attention_mask).pooler_output[None]
 
-    def _propose(self, image: Image.Image) -> tuple["Tensor", "Tensor"]:
+    def _propose(self, image: Image.Image) -> tuple[Tensor, Tensor]:
         model, processor = self._loaded
         resizing = self._resizing(processor.image_processor)
         pixels = processor.image_processor(image, return_tensors="pt", **resizing).pixel_values.to(model.device)
@@ -110,7 +110,7 @@ class GroundingDinoDetector(ZeroShotDetector):
             start += length + 1
         yield spans
 
-    def _propose(self, image: Image.Image) -> tuple["Tensor", "Tensor"]:
+    def _propose(self, image: Image.Image) -> tuple[Tensor, Tensor]:
         import torch
 
         model, processor = self._loaded

@@ -1,2 +1,0 @@
-from .config import VLMPPOConfig as VLMPPOConfig
-from .trainer import VLMPPOTrainer as VLMPPOTrainer
