@@ -59,12 +59,13 @@ def build(name, folder, smoke_test):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--images", required=True)
+    parser.add_argument("--annotations", help="COCO JSON of the photos, in place of a detector.")
     parser.add_argument("--episodes", type=int, default=128)
     parser.add_argument("--smoke_test", action="store_true", help="Shrink the models, to try this script on a CPU.")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        in_new_process(label, args.images, args.episodes // 4, scratch)
+        in_new_process(label, args.images, args.episodes // 4, scratch, args.annotations)
         for name in ("LLaVA-1.5-7B", "InstructBLIP-7B"):
             in_new_process(build, name, scratch / "model", args.smoke_test)
             common = {"model_name_or_path": str(scratch / "model"), "total_episodes": args.episodes}

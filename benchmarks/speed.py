@@ -17,30 +17,36 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
+import trl_vlm_halluc
 from trl_vlm_halluc.data.photos import find_photos
 from trl_vlm_halluc.recipes import read_recipe
 
 RECIPE = Path(__file__).parents[1] / "recipes/speed_workload.yaml"
 
 
-def label(images, count, scratch):
-    from trl_vlm_halluc import label_images
-
+def label(images, count, scratch, annotations=None):
     (scratch / "photos").mkdir()
     photos = list(find_photos(images).values())
     if len(photos) < count:
         raise SystemExit(f"This needs {count} photos, so that none is seen twice.")
-    for index, path in enumerate(photos[:count]):
-        shutil.copyfile(path, scratch / "photos" / f"{index:06}{path.suffix}")
-    label_images(scratch / "photos", scratch / "labels.json")
+    for path in photos[:count]:
+        shutil.copy(path, scratch / "photos")
+    if annotations:
+        shutil.copyfile(annotations, scratch / "labels.json")
+    else:
+        trl_vlm_halluc.label_images(scratch / "photos", scratch / "labels.json")
 
 
 def timed(phases, name, owner, method):
+    import torch
+
     original = getattr(owner, method)
 
     def wrapper(*args, **kwargs):
         start = time.perf_counter()
         result = original(*args, **kwargs)
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
         phases[name] += time.perf_counter() - start
         return result
 
@@ -142,7 +148,7 @@ def print_table(results):
     print("|---" * 7 + "|")
     for side, row in results.items():
         print(
-            f"| {side} | {row['seconds']:.2f} | {first['seconds'] / row['seconds']:.1f}x | {row['memory']:.2f} "
+            f"| {side} | {row['seconds']:.3g} | {first['seconds'] / row['seconds']:.1f}x | {row['memory']:.2f} "
             f"| {row['memory'] / first['memory']:.0%} | {row['tokens']:.0f} | {row['trained']:,} |"
         )
 

@@ -1,4 +1,4 @@
-"""Frozen fp32 linear layers, and a picture's attention, on oneDNN.
+"""Frozen fp32 linear layers and a picture's attention on oneDNN, and CUDA graphs.
 
 PyTorch sends fp32 matrix products on the CPU to MKL, which is slow for the few rows of a decoding step and does not
 use AVX-512 on AMD processors. oneDNN ships in the same wheel, and is what `torch.compile` would call. The precision
@@ -7,6 +7,7 @@ stays as it is.
 
 import ctypes
 import platform
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -70,6 +71,25 @@ def speed_up_linear_layers(model: nn.Module) -> None:
     if platform.libc_ver()[0] == "glibc":
         # The old weights were allocated by the loader's threads, whose heaps would hold on to them for good.
         ctypes.CDLL(None).malloc_trim(0)
+
+
+class Replayed:
+    """Calls `step`, which must work on the same GPU tensors each time. After a few calls, replays its kernels."""
+
+    PLAIN_CALLS = 3  # they warm the libraries up, and a short reply ends before a recording would pay
+
+    def __init__(self, step: Callable[[], Tensor]) -> None:
+        self.step, self.calls, self.graph = step, 0, torch.cuda.CUDAGraph()
+
+    def __call__(self) -> Tensor:
+        self.calls += 1
+        if self.calls <= self.PLAIN_CALLS:
+            return self.step()
+        if self.calls == self.PLAIN_CALLS + 1:
+            with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):  # NCCL has threads of its own
+                self.output = self.step()
+        self.graph.replay()
+        return self.output
 
 
 def frozen[Model: nn.Module](model: Model) -> Model:

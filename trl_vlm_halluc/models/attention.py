@@ -4,11 +4,12 @@ The stock decoder layers run unchanged. Only their attention call is replaced, t
 by the `plan` passed with the forward pass. No `Cache` is involved, so activation checkpointing has none to drop.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
@@ -18,6 +19,8 @@ from trl_vlm_halluc.kernels import dense_attention, suits_dense_attention
 
 IMPLEMENTATION = "shared_prefix"
 VISION_IMPLEMENTATION = "dense_on_cpu"
+# cuDNN, which an H100 tries first, plans anew for each shape, and ours change with every batch.
+_ALL_BUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH, SDPBackend.OVERRIDEABLE]
 
 
 class Segments:
@@ -41,56 +44,25 @@ class Segments:
         self.mask = mask[:, None].to(device)
 
 
-def _gather(packed: Tensor, index: Tensor) -> Tensor:
+def gather(packed: Tensor, index: Tensor) -> Tensor:
     """[1, heads, N, D] -> [S, heads, T, D] for an index of [S, T]."""
     return packed[0].transpose(0, 1).index_select(0, index.flatten()).unflatten(0, index.shape).transpose(1, 2)
 
 
-def _masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float | None) -> Tensor:
-    if not query.is_cpu:  # an accelerator's fused kernels take a mask or shared key heads, but not both
-        key, value = (tensor.repeat_interleave(query.shape[1] // key.shape[1], 1) for tensor in (key, value))
-    return nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=scaling, enable_gqa=query.is_cpu)
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float | None) -> Tensor:
+    if query.is_cpu:
+        return nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=scaling, enable_gqa=True)
+    if (copies := query.shape[1] // key.shape[1]) > 1:  # fused kernels take a mask or shared key heads, but not both
+        key, value = key.repeat_interleave(copies, 1), value.repeat_interleave(copies, 1)
+    with sdpa_kernel(_ALL_BUT_CUDNN):
+        return nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=scaling)
 
 
-class KeyValueCache:
-    """The plan of a decoding step: one new token a row, over keys and values that are allocated once."""
-
-    def __init__(self, is_token: Tensor, new_tokens: int) -> None:
-        self.length = is_token.shape[1]
-        self.is_token = nn.functional.pad(is_token, (0, new_tokens), value=True)  # [B, capacity]
-        self.layers: dict[nn.Module, Tensor] = {}  # [B, 2, heads, capacity, D]
-
-    def fill(self, layer: nn.Module, key: Tensor, value: Tensor) -> None:
-        rows, heads, _, size = key.shape
-        self.layers[layer] = key.new_empty(rows, 2, heads, self.is_token.shape[1], size)
-        self._write(layer, 0, key, value)
-
-    def _write(self, layer: nn.Module, start: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        keys, values = self.layers[layer][:, :, :, : self.length].unbind(1)
-        keys[:, :, start:], values[:, :, start:] = key, value
-        return keys, values
-
-    def advance(self) -> None:
-        """Make room for the next token."""
-        self.length += 1
-
-    def keep(self, rows: Tensor) -> None:
-        """Reduce the batch to `rows`. Only a row that changes place is copied."""
-        moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero().squeeze(1)
-        sources = rows[moved]
-        self.is_token = self.is_token[rows]
-        for layer, stored in self.layers.items():
-            stored[moved, :, :, : self.length] = stored[sources, :, :, : self.length]
-            self.layers[layer] = stored[: len(rows)]
+class Plan(Protocol):
+    """Which tokens of a forward pass see which."""
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scaling: float | None) -> Tensor:
-        keys, values = self._write(layer, self.length - 1, key, value)
-        rows, heads, _, size = query.shape
-        # Query heads that share a key head go in as its several queries, so each key is read once.
-        grouped = query.reshape(rows, keys.shape[1], -1, size)
-        mask = self.is_token[:, None, None, : self.length]
-        output = nn.functional.scaled_dot_product_attention(grouped, keys, values, mask, scale=scaling)
-        return output.reshape(rows, 1, heads, size)
+        """From [B, heads, T, D] to [B, T, heads, D]."""
 
 
 class PackedAttention:
@@ -98,26 +70,17 @@ class PackedAttention:
 
     def __init__(self, prefixes: Segments, rows: Segments) -> None:
         self.prefixes, self.rows = prefixes, rows
-        self.cache: KeyValueCache | None = None
-
-    def record(self, new_tokens: int) -> KeyValueCache:
-        """Keep the rows' keys and values, for decoding to go on from."""
-        self.cache = KeyValueCache(self.rows.is_token, new_tokens)
-        return self.cache
+        self.record: Callable[[nn.Module, Tensor, Tensor], None] | None = None  # given each layer's keys and values
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scaling: float | None) -> Tensor:
+        if self.record:
+            self.record(layer, key, value)
         outputs = []
         for segments in (self.prefixes, self.rows):
-            keys, values = _gather(key, segments.keys), _gather(value, segments.keys)
-            queries = _gather(query, segments.queries)
-            output = _masked_attention(queries, keys, values, segments.mask, scaling)
+            keys, values = gather(key, segments.keys), gather(value, segments.keys)
+            output = attend(gather(query, segments.queries), keys, values, segments.mask, scaling)
             outputs.append(output.transpose(1, 2).flatten(0, 1).index_select(0, segments.own))
-        if self.cache is not None:
-            self.cache.fill(layer, keys, values)
         return torch.cat(outputs)[None]  # [1, N, heads, D]
-
-
-Plan = PackedAttention | KeyValueCache
 
 
 def _attention(

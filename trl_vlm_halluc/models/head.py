@@ -46,7 +46,9 @@ class TokenHead:
             for h, t in zip(hidden.split(CHUNK), tokens.split(CHUNK), strict=True):
                 log_probs = self.logits(h, temperature).log_softmax(-1)
                 values.append(log_probs.gather(1, t[:, None])[:, 0])
-                slopes.append((weight[t] - linear(log_probs.exp_().to(weight.dtype), weight.t())) / temperature)
+                # In fp32, and before the product: for a confident token, bf16 would round this difference away.
+                excess = log_probs.exp_().scatter_(1, t[:, None], values[-1].expm1()[:, None])  # p - one-hot
+                slopes.append(linear(excess.to(weight.dtype), weight.t()) / -temperature)
         value = torch.cat(values)
         tangent = (hidden.float() * torch.cat(slopes).float()).sum(-1)
         return value + (tangent - tangent.detach()), tangent.detach() - value

@@ -31,6 +31,8 @@ class Packed:
     photos: list[Prompt]  # one prompt a prefix, in the order of their image tokens in `ids`
     plan: PackedAttention
     outputs: Tensor  # indices of each row's last prompt token and of the tokens after it, row by row
+    shared: list[Tensor]  # indices of each row's prefix
+    own: list[Tensor]  # and of the rest of it
 
 
 def pack(prompts: Sequence[Prompt], continuations: Sequence[Sequence[int]], device: torch.device) -> Packed:
@@ -53,18 +55,17 @@ def pack(prompts: Sequence[Prompt], continuations: Sequence[Sequence[int]], devi
         shared = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
         prefixes[key] = append(shared, group[0].positions[..., : len(shared)])
 
-    visible, lengths, outputs = [], [], []
+    own, outputs = [], []
     for prompt, continuation in zip(prompts, continuations, strict=True):
         prefix = prefixes[prompt.image_key]
         row_positions = torch.cat([prompt.positions, prompt.next_position + torch.arange(len(continuation))], -1)
-        own = append([*prompt.ids[len(prefix) :], *continuation], row_positions[..., len(prefix) :])
-        visible.append(torch.cat([prefix, own]))
-        lengths.append(len(own))
-        outputs.append(own[-len(continuation) - 1 :])
+        own.append(append([*prompt.ids[len(prefix) :], *continuation], row_positions[..., len(prefix) :]))
+        outputs.append(own[-1][-len(continuation) - 1 :])
 
+    row_prefixes = [prefixes[prompt.image_key] for prompt in prompts]
     plan = PackedAttention(
         Segments(list(prefixes.values()), [len(prefix) for prefix in prefixes.values()], device),
-        Segments(visible, lengths, device),
+        Segments([torch.cat(row) for row in zip(row_prefixes, own, strict=True)], list(map(len, own)), device),
     )
     return Packed(
         ids=torch.tensor(ids, device=device),
@@ -72,4 +73,6 @@ def pack(prompts: Sequence[Prompt], continuations: Sequence[Sequence[int]], devi
         photos=[group[0] for group in groups.values()],
         plan=plan,
         outputs=torch.cat(outputs).to(device),
+        shared=row_prefixes,
+        own=own,
     )

@@ -128,7 +128,8 @@ class VLMPPOConfig(BaseConfig):
         one_of("k1", "k3").check(self, "kl_estimator")
         Rule("at least one instruction", bool).check(self, "instructions")
         if self.bf16 is None:
-            self.bf16 = not (self.fp16 or self.use_cpu) and torch.cuda.is_available() and torch.cuda.is_bf16_supported()
+            on_gpu = not (self.fp16 or self.use_cpu) and torch.cuda.is_available()
+            self.bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
         if self.activation_checkpointing is None:
             self.activation_checkpointing = bool(self.gradient_checkpointing)  # its older name
         if self.soft_prompt_learning_rate is None:

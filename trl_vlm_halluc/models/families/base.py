@@ -60,6 +60,12 @@ class Family:
         config = self.text_model.config
         return min(config.max_position_embeddings, getattr(config, "sliding_window", None) or sys.maxsize)
 
+    @property
+    def rescales_positions(self) -> bool:
+        """Whether its rotary embedding reads the positions on the host, which a CUDA graph cannot record."""
+        kind = self.text_model.config.rope_parameters["rope_type"]
+        return "dynamic" in kind or kind == "longrope"
+
     def preprocess(self, image: Image.Image) -> Any:
         """The processor's output for a picture alone. Its `input_ids` are what the image token expands to."""
         return self.processor(
