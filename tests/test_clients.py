@@ -7,10 +7,11 @@ import pytest
 from api_server import KEY, Ending, Failure, serve
 from PIL import Image
 
-from trl_vlm_halluc.clients import Reply, Request, Status, load_client
+from trl_vlm_halluc.clients import Reply, Request, Status, load_client, resuming
 from trl_vlm_halluc.clients.api import finished
 from trl_vlm_halluc.clients.local import LocalClient
 from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.storage import Output
 
 RED, BLUE = Image.new("RGB", (32, 24), "red"), Image.new("RGB", (32, 24), "blue")
 
@@ -42,7 +43,14 @@ def test_calls_run_at_once_and_replies_keep_their_order(server, connect):
     assert [[reply.text for reply in pair] for pair in replies] == [["a red", "b red"], ["a blue", "b blue"]]
 
 
-def test_the_cache_is_keyed_by_model_picture_prompt_and_limit(server, connect):
+@pytest.fixture
+def unfinished():
+    """The test is a job that has not finished, so replies are kept."""
+    with resuming(Output(None, "test")):
+        yield
+
+
+def test_the_cache_is_keyed_by_model_picture_prompt_and_limit(server, connect, unfinished):
     assert ask(connect(), "a", "a") == [Reply("You said: a")] * 2
     ask(connect(), "a", image=RED.copy())
     assert len(server.calls) == 1
@@ -54,7 +62,7 @@ def test_the_cache_is_keyed_by_model_picture_prompt_and_limit(server, connect):
     assert [call.limit for call in server.calls] == [150] * 5 + [20]
 
 
-def test_a_damaged_cache_entry_is_asked_again(server, connect, private_cache):
+def test_a_damaged_cache_entry_is_asked_again(server, connect, unfinished, private_cache):
     ask(connect(), "a")
     (entry,) = private_cache.rglob("*.json")
     entry.write_bytes(entry.read_bytes()[:5])
@@ -74,7 +82,7 @@ def test_a_damaged_cache_entry_is_asked_again(server, connect, private_cache):
         (Ending("stop", " "), Status.EMPTY),
     ],
 )
-def test_a_reply_that_is_no_answer_has_its_status_and_is_not_cached(server, connect, ending, status):
+def test_a_reply_that_is_no_answer_has_its_status_and_is_not_cached(server, connect, unfinished, ending, status):
     server.respond = lambda call: ending
     (reply,) = ask(connect(), "a")
     assert (reply.status, reply.answered) == (status, False)
@@ -82,7 +90,7 @@ def test_a_reply_that_is_no_answer_has_its_status_and_is_not_cached(server, conn
     assert ask(connect(), "a") == [Reply("A dog.")]
 
 
-def test_reaching_our_own_limit_is_an_answer(server, connect):
+def test_reaching_our_own_limit_is_an_answer(server, connect, unfinished):
     server.respond = lambda call: Ending("length", "A dog and", tokens=150)
     assert ask(connect(), "a") == ask(connect(), "a") == [Reply("A dog and", Status.TOKEN_LIMIT)]
     assert len(server.calls) == 1
@@ -124,7 +132,7 @@ def test_a_stalled_call_is_tried_again(server, connect):
     retried.set()
 
 
-def test_a_run_that_stopped_pays_for_nothing_twice(server, connect):
+def test_a_run_that_stopped_pays_for_nothing_twice(server, connect, unfinished):
     requests = [Request(RED, [str(number)]) for number in range(6)]
     server.respond = lambda call: Failure(500) if call.prompt == "3" else call.prompt
     with pytest.raises(InputError, match="run the same command"):
@@ -135,7 +143,7 @@ def test_a_run_that_stopped_pays_for_nothing_twice(server, connect):
 
 
 @pytest.mark.parametrize("status", [400, 401])
-def test_the_key_reaches_no_file_log_or_error(server, connect, private_cache, caplog, status):
+def test_the_key_reaches_no_file_log_or_error(server, connect, unfinished, private_cache, caplog, status):
     caplog.set_level(logging.DEBUG)
     ask(connect(), "a")
     server.respond = lambda call: Failure(status, f"Bad key: {KEY}")

@@ -123,16 +123,16 @@ def test_eval_fails_when_nothing_is_captioned(server, evaluate):
 
 def test_another_evaluation_is_never_overwritten_unasked(server, evaluate, tmp_path):
     first = evaluate("honest", folder="out")
-    server.calls.clear()
     assert evaluate("honest", folder="out") == first
+    server.calls.clear()
     for model, *flags in ["dreamer"], ["honest", "--prompt", "Describe."], ["honest", "--no_pope"]:
-        assert "holds another evaluation" in evaluate(model, *flags, folder="out", status=1)
+        assert "another `eval` job" in evaluate(model, *flags, folder="out", status=1)
     assert not server.calls
     (tmp_path / "out/mine.txt").touch()
     evaluate("dreamer", "--no_pope", "--overwrite_output_dir", folder="out")
     assert not list(tmp_path.glob("out/pope_*")) and (tmp_path / "out/mine.txt").exists()
     (tmp_path / "captions.jsonl").write_text("mine")
-    assert "already has captions.jsonl" in evaluate("honest", folder=".", status=1)
+    assert "captions.jsonl exists" in evaluate("honest", folder=".", status=1)
 
 
 def test_hard_prompts_go_before_the_instruction_only(server, evaluate):

@@ -139,7 +139,7 @@ def test_collect_counts_paid_calls_first_resumes_and_protects_its_folder(model, 
     saved = datasets.load_from_disk(folder)
     assert saved[0]["scores"] == dict.fromkeys(bbvpe.VISUAL_PROMPTS, 0.5) and saved[0]["image"].size == (64, 48)
     assert saved[3]["replies"]["crop"][-1]["status"] == "refused"
-    with pytest.raises(InputError, match="holds another collection"):
+    with pytest.raises(InputError, match="differs in model"):
         bbvpe.collect_scores(model, photos, folder, **GIVEN)
 
 
@@ -194,8 +194,8 @@ def test_the_wrapper_shows_the_marked_picture_and_skips_the_localiser_for_none(m
 def test_a_router_saves_loads_and_pushes_with_no_local_path(scores, config, router_dir, monkeypatch, tmp_path):
     router = Router.from_pretrained(router_dir)
     assert router.description["model"] == "simulated" and router.localiser.localiser == "boxes"
-    with pytest.raises(InputError, match="already has"):
-        bbvpe.train_router(scores, router_dir, config)
+    with pytest.raises(InputError, match="--overwrite"):
+        bbvpe.train_router(scores, router_dir, dataclasses.replace(config, seed=1))
     with serve_hub(monkeypatch, tmp_path) as hub:
         router.push_to_hub("team/adapter", token=TOKEN)
         pulled = Router.from_pretrained("team/adapter")

@@ -1,5 +1,6 @@
 """Use a router: in front of a client, or to write marked pictures."""
 
+import glob
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
@@ -18,10 +19,9 @@ from trl_vlm_halluc.bbvpe.visual_prompts import NONE, Box, PoolSource, VisualPro
 from trl_vlm_halluc.clients import Client, Reply, Request, load_client
 from trl_vlm_halluc.data import write_jsonl
 from trl_vlm_halluc.data.ids import IMAGE_SUFFIXES
-from trl_vlm_halluc.errors import InputError, listed
-from trl_vlm_halluc.evaluation.output_folder import short_digest
-from trl_vlm_halluc.evaluation.photos import undecoded_images
-from trl_vlm_halluc.storage import StrPath, absolute_if_local, atomic_path
+from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.evaluation.photos import photos_digest, undecoded_images
+from trl_vlm_halluc.storage import Output, StrPath, absolute_if_local, short_digest
 from trl_vlm_halluc.vision import ImageSource
 
 logger = logging.getLogger(__name__)
@@ -76,6 +76,7 @@ def apply_router(
     visual_prompt: str | VisualPrompt | None = None,
     localiser: Localiser | LocaliserConfig | str | None = None,
     custom_prompts: PoolSource = None,
+    overwrite: bool = False,
 ) -> list[dict[str, Any]]:
     """Write each photo, marked, as a PNG file, and `choices.jsonl`. Returns the rows of that file.
 
@@ -85,6 +86,7 @@ def apply_router(
         visual_prompt: Draw this one on every photo, in place of the router's choice.
         localiser: In place of the router's own.
         custom_prompts: Your own visual prompts in the router's pool.
+        overwrite: Replace files in `output_dir` that another job wrote, or that were changed since.
     """
     if router is None and visual_prompt is None:
         raise InputError("Give --router, or --visual_prompt to draw the same one on every photo.")
@@ -95,23 +97,26 @@ def apply_router(
     if not isinstance(localiser, Localiser):
         localiser = Localiser(localiser or (loaded.localiser if loaded else None), dataset)
 
-    folder, images = Path(output_dir), undecoded_images(dataset)
+    images, ids = undecoded_images(dataset), list(dataset["image_id"])
     paths = [image["path"] for image in images]
-    names = _file_names(list(dataset["image_id"]), paths)
-    _claim(folder, names, paths)
+    names = _file_names(ids, paths)
+    files = [*map(glob.escape, names), CHOICES]
+    output = Output(output_dir, "router apply", files=files, inputs=[router, *paths], overwrite=overwrite)
+    job = {"router": loaded and loaded.fingerprint, "visual_prompt": visual_prompt, "photos": photos_digest(dataset)}
     rows = []
-    for image, image_id, name in zip(tqdm(images, "Marking", unit="photo"), dataset["image_id"], names, strict=True):
-        prompt = loaded.choose(image) if loaded and visual_prompt is None else str(visual_prompt)
-        boxes = _boxes(image, prompt, localiser)
-        _save(mark(image, pool[prompt], boxes), folder / name)
-        rows.append({"image_id": image_id, "visual_prompt": prompt, "file_name": name, "boxes": boxes})
-    write_jsonl(folder / CHOICES, rows)
+    with output.claim(job | asdict(localiser.config)).writing() as staged:
+        for image, image_id, name in zip(tqdm(images, "Marking", unit="photo"), ids, names, strict=True):
+            prompt = loaded.choose(image) if loaded and visual_prompt is None else str(visual_prompt)
+            boxes = _boxes(image, prompt, localiser)
+            _save(mark(image, pool[prompt], boxes), staged / name)
+            rows.append({"image_id": image_id, "visual_prompt": prompt, "file_name": name, "boxes": boxes})
+        write_jsonl(staged / CHOICES, rows)
     return rows
 
 
 def _save(picture: Image.Image, path: Path) -> None:
-    with atomic_path(path) as temporary:
-        picture.save(temporary, "PNG", compress_level=1)  # JPEG would smear thin red lines
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture.save(path, "PNG", compress_level=1)  # JPEG would smear thin red lines
 
 
 def _file_names(image_ids: list[Any], paths: list[str | None]) -> list[str]:
@@ -130,14 +135,3 @@ def _file_names(image_ids: list[Any], paths: list[str | None]) -> list[str]:
         taken.add(stem.casefold())
         names.append(f"{stem}.png")
     return names
-
-
-def _claim(folder: Path, names: list[str], sources: list[str | None]) -> None:
-    """Only pictures that an earlier `apply` wrote may be replaced, and never the photos themselves."""
-    existing = [folder / name for name in names if (folder / name).exists()]
-    if (folder / CHOICES).exists():
-        photos = {Path(source).resolve() for source in sources if source}
-        existing = [path for path in existing if path.resolve() in photos]
-    if existing:
-        raise InputError(f"This would overwrite {listed(existing, 3)}. Choose another --output_dir.")
-    write_jsonl(folder / CHOICES, [])  # so that a killed run can be repeated, and its choices are not the last run's

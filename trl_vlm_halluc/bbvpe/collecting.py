@@ -4,7 +4,6 @@ import json
 import logging
 from collections import Counter
 from dataclasses import asdict, replace
-from pathlib import Path
 from statistics import fmean
 
 import datasets
@@ -12,19 +11,18 @@ import datasets
 from trl_vlm_halluc.bbvpe.asking import MAX_ANSWER_TOKENS, Survey, announce_calls, is_right
 from trl_vlm_halluc.bbvpe.localisers import Localiser
 from trl_vlm_halluc.bbvpe.questions import presence_questions
-from trl_vlm_halluc.bbvpe.scores import FORMAT_VERSION, OUTPUTS, save_scores
+from trl_vlm_halluc.bbvpe.scores import FILES, FORMAT_VERSION, save_scores
 from trl_vlm_halluc.bbvpe.settings import SCORES, LocaliserConfig
 from trl_vlm_halluc.bbvpe.visual_prompts import PoolSource, load_pool
-from trl_vlm_halluc.clients import Client, Reply, load_client
+from trl_vlm_halluc.clients import Client, Reply, load_client, resuming
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation.captioning import caption_prompts
-from trl_vlm_halluc.evaluation.output_folder import short_digest
-from trl_vlm_halluc.evaluation.photos import labelled_summaries, sample_rows
+from trl_vlm_halluc.evaluation.photos import labelled_summaries, photo_files, sample_rows
 from trl_vlm_halluc.metrics import match_objects
 from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
 from trl_vlm_halluc.processes import is_main_process
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
-from trl_vlm_halluc.storage import StrPath, absolute_if_local
+from trl_vlm_halluc.storage import Output, StrPath, absolute_if_local, short_digest
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +57,8 @@ def collect_scores(
     """
     if score not in SCORES:
         raise InputError(f"score must be {' or '.join(SCORES)}, not {score!r}.")
+    inputs = [model, vocabulary, *photo_files(dataset), *(file["filename"] for file in dataset.cache_files)]
+    output = Output(output_dir, "router collect", files=FILES, inputs=inputs, overwrite=overwrite_output_dir)
     pool, vocabulary = load_pool(visual_prompts), load_vocabulary(vocabulary)
     if len(pool) < 2:
         raise InputError("The pool needs a visual prompt other than none.")
@@ -82,16 +82,15 @@ def collect_scores(
     }
     max_new_tokens = max_new_tokens or (MAX_ANSWER_TOKENS if by_questions else MAX_CAPTION_TOKENS)
     work = short_digest([digests, asked, list(dataset["objects"]), vocabulary.classes, max_new_tokens])
-    identity = settings | {"model_fingerprint": client.fingerprint, "photos": work}
-    if output_dir is not None and not overwrite_output_dir:
-        OUTPUTS.check(Path(output_dir), identity)
+    output.claim(settings | {"model": client.fingerprint, "photos": work})
 
     boxes = finder.localise_all(dataset)
     survey = Survey(dataset, boxes, pool, [list(texts) for texts in asked], max_new_tokens)
-    announce_calls(client, [survey])
-    if dry_run:
-        return None
-    replies = survey.replies(client, "Collecting")
+    with resuming(output, finish=not dry_run):
+        announce_calls(client, [survey])
+        if dry_run:
+            return None
+        replies = survey.replies(client, "Collecting")
     if lost := Counter(r.status for photo in replies for own in photo.values() for r in own if not r.answered):
         logger.warning(f"Replies that are no answer score 0: {listed(f'{n} {status}' for status, n in lost.items())}.")
 
@@ -114,7 +113,7 @@ def collect_scores(
     }
     photos = dataset.select_columns(["image", "image_id", "objects"]).flatten_indices(keep_in_memory=True)
     scores = datasets.concatenate_datasets([photos, datasets.Dataset.from_dict(columns)], axis=1)
-    return save_scores(scores, Path(output_dir), identity) if output_dir is not None and is_main_process() else scores
+    return save_scores(scores, output) if output_dir is not None and is_main_process() else scores
 
 
 def _caption_f1(reply: Reply, labels: dict[str, list[str]], vocabulary: Vocabulary) -> float:

@@ -5,7 +5,6 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from statistics import fmean
 
 import datasets
@@ -20,26 +19,25 @@ from trl_vlm_halluc.bbvpe.report import RouterReport
 from trl_vlm_halluc.bbvpe.router import Router
 from trl_vlm_halluc.bbvpe.settings import LocaliserConfig
 from trl_vlm_halluc.bbvpe.visual_prompts import NONE
-from trl_vlm_halluc.clients import Client, load_client
+from trl_vlm_halluc.clients import Client, load_client, resuming
 from trl_vlm_halluc.data import ImageId, write_jsonl
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation import ScoreTable, judge_captions
 from trl_vlm_halluc.evaluation.captioning import caption_prompts
-from trl_vlm_halluc.evaluation.output_folder import Outputs, short_digest
 from trl_vlm_halluc.evaluation.overlap import photos_to_score
-from trl_vlm_halluc.evaluation.photos import labelled_summaries, sample_rows, undecoded_images
-from trl_vlm_halluc.evaluation.questions import distinct_questions, question_sets
+from trl_vlm_halluc.evaluation.photos import labelled_summaries, photo_files, sample_rows, undecoded_images
+from trl_vlm_halluc.evaluation.questions import distinct_questions, question_files, question_sets
 from trl_vlm_halluc.metrics import score_chair
 from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
 from trl_vlm_halluc.processes import is_main_process
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
-from trl_vlm_halluc.storage import StrPath, write_text
+from trl_vlm_halluc.storage import Output, StrPath, short_digest, write_text
 from trl_vlm_halluc.vision import open_image
 
 logger = logging.getLogger(__name__)
 
 RESULTS, REPLIES = "results.json", "replies.jsonl"
-OUTPUTS = Outputs("evaluation of a router", (RESULTS, REPLIES))
+FILES = (REPLIES, RESULTS)
 
 
 def evaluate_router(
@@ -73,6 +71,8 @@ def evaluate_router(
         cost_images: Measure latency on so many photos; 0 for no costs.
         judge: A model that marks each row's captions.
     """
+    inputs = [model, router, judge, vocabulary, *question_files(pope), *photo_files(dataset)]
+    output = Output(output_dir, "router eval", files=FILES, inputs=inputs, overwrite=overwrite_output_dir)
     router, vocabulary = Router.from_pretrained(router), load_vocabulary(vocabulary)
     pool, photos, client = router.pool, labelled_summaries(dataset), load_client(model)
     marker = load_client(judge) if judge else None
@@ -104,45 +104,45 @@ def evaluate_router(
         "seed": seed,
         "photos": short_digest([[digests[row] for row in used], list(objects.values()), instructions, sets]),
     }
-    if output_dir is not None and not overwrite_output_dir:
-        OUTPUTS.check(Path(output_dir), settings)
+    output.claim(settings | {"model": None, "judge": marker and marker.fingerprint})
 
     boxes = finder.localise_all(dataset)
     questioning = Survey(dataset, boxes, pool, [asked[key] for key in ids], max_new_tokens or MAX_ANSWER_TOKENS)
     captioning = Survey(dataset, boxes, pool, instructions, max_new_tokens or MAX_CAPTION_TOKENS)
-    announce_calls(client, [questioning, captioning])
-    if marker:
-        logger.warning(f"The judge {marker.name} gets up to {len(to_caption):,} calls.")
-    if dry_run:
-        return None
-    choices = _choices(router, dataset, seed)
-    answers = questioning.by_text(client, "Asking")
-    written = captioning.by_text(client, "Captioning")
+    with resuming(output, finish=not dry_run):
+        announce_calls(client, [questioning, captioning])
+        if marker:
+            logger.warning(f"The judge {marker.name} gets up to {len(to_caption):,} calls.")
+        if dry_run:
+            return None
+        choices = _choices(router, dataset, seed)
+        answers = questioning.by_text(client, "Asking")
+        written = captioning.by_text(client, "Captioning")
 
-    captions = {
-        image_id: {name: reply.text for name, reply in replies.items()}
-        for (image_id, _), replies in written.items()
-        if all(reply.answered for reply in replies.values())
-    }
-    if len(captions) < len(written):
-        lost = [image_id for image_id, _ in written if image_id not in captions]
-        notes.append(f"CHAIR leaves out {len(lost)} photos that got no caption under some prompt: {listed(lost)}.")
-    if lost_answers := sum(not reply.answered for replies in answers.values() for reply in replies.values()):
-        notes.append(f"{lost_answers} questions got no answer, and count as wrong.")
-    right = rows.right_answers((row for own in sets.values() for row in own), answers) if sets else None
-    systems = _captions_by_row(captions, choices, right, objects, vocabulary) if captions else {}
+        captions = {
+            image_id: {name: reply.text for name, reply in replies.items()}
+            for (image_id, _), replies in written.items()
+            if all(reply.answered for reply in replies.values())
+        }
+        if len(captions) < len(written):
+            lost = [image_id for image_id, _ in written if image_id not in captions]
+            notes.append(f"CHAIR leaves out {len(lost)} photos that got no caption under some prompt: {listed(lost)}.")
+        if lost_answers := sum(not reply.answered for replies in answers.values() for reply in replies.values()):
+            notes.append(f"{lost_answers} questions got no answer, and count as wrong.")
+        right = rows.right_answers((row for own in sets.values() for row in own), answers) if sets else None
+        systems = _captions_by_row(captions, choices, right, objects, vocabulary) if captions else {}
 
-    costs = {}
-    if cost_images > 0:
-        pictures = [open_image(image) for image in undecoded_images(dataset.take(min(cost_images, len(dataset))))]
-        steps, tokens = step_costs(client, router, finder, pictures, captioning.max_new_tokens)
-        costs = _costs_by_row(steps, tokens, choices, router)
-    pope_tallies = rows.pope_rows(sets, answers, choices, router.prompts, seed)
-    chair_tallies = {
-        name: score_chair(list(own.values()), [objects[key] for key in own], list(own), vocabulary=vocabulary).tally
-        for name, own in systems.items()
-    }
-    marks = judge_captions(systems, dataset, marker, seed) if marker and systems else None
+        costs = {}
+        if cost_images > 0:
+            pictures = [open_image(image) for image in undecoded_images(dataset.take(min(cost_images, len(dataset))))]
+            steps, tokens = step_costs(client, router, finder, pictures, captioning.max_new_tokens)
+            costs = _costs_by_row(steps, tokens, choices, router)
+        pope_tallies = rows.pope_rows(sets, answers, choices, router.prompts, seed)
+        chair_tallies = {
+            name: score_chair(list(own.values()), [objects[key] for key in own], list(own), vocabulary=vocabulary).tally
+            for name, own in systems.items()
+        }
+        marks = judge_captions(systems, dataset, marker, seed) if marker and systems else None
     report = RouterReport(
         settings=settings,
         pope={name: ScoreTable.of(f"POPE, {name}", tallies) for name, tallies in pope_tallies.items()},
@@ -154,14 +154,14 @@ def evaluate_router(
         notes=notes + question_notes,
     )
     if output_dir is not None and is_main_process():
-        OUTPUTS.start(Path(output_dir), settings)
         replies = [
             {"image_id": image_id, "prompt": text, "router": choices[rows.ROUTER][image_id]}
             | {"replies": {name: reply._asdict() for name, reply in own.items()}}
             for (image_id, text), own in (answers | written).items()
         ]
-        write_jsonl(Path(output_dir, REPLIES), replies)
-        write_text(Path(output_dir, RESULTS), json.dumps(report.summary(), indent=2) + "\n")
+        with output.writing() as staged:
+            write_jsonl(staged / REPLIES, replies)
+            write_text(staged / RESULTS, json.dumps(report.summary(), indent=2) + "\n")
     return report
 
 

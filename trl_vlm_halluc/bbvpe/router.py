@@ -20,7 +20,7 @@ from trl_vlm_halluc.models import saved
 from trl_vlm_halluc.models.features import fingerprint
 from trl_vlm_halluc.models.loading import read_tensors
 from trl_vlm_halluc.publishing import public_name, public_photos
-from trl_vlm_halluc.storage import StrPath, atomic_path
+from trl_vlm_halluc.storage import Output, StrPath
 from trl_vlm_halluc.vision import ImageSource
 
 logger = logging.getLogger(__name__)
@@ -107,11 +107,16 @@ class Router:
     def choose(self, image: ImageSource) -> str:
         return self.preferred(image) if self.draws else NONE
 
-    def save_pretrained(self, folder: StrPath) -> None:
-        Path(folder, CONFIG_FILE).unlink(missing_ok=True)  # a killed save must not pass for the earlier router
-        for name, content in self._files(Path(folder).absolute().name, self.description, self.trained_on).items():
-            with atomic_path(Path(folder, name)) as temporary:
-                temporary.write_bytes(content)
+    def save_pretrained(self, folder: StrPath, *, overwrite: bool = False) -> None:
+        output = Output(folder, "Router.save_pretrained", files=FILES, overwrite=overwrite)
+        self.save(output.claim({"router": self.fingerprint}))
+
+    def save(self, output: Output) -> None:
+        """As `save_pretrained`, to a folder that was claimed before the training."""
+        name = Path(output.path or "").absolute().name
+        with output.writing() as staged:
+            for file, content in self._files(name, self.description, self.trained_on).items():
+                (staged / file).write_bytes(content)
 
     def push_to_hub(self, repo_id: str, private: bool | None = None, token: str | None = None) -> Any:
         """Upload the router and its card, with no local path and no file name of a photo."""

@@ -8,20 +8,19 @@ from typing import Any
 import datasets
 
 from trl_vlm_halluc.errors import InputError
-from trl_vlm_halluc.evaluation.output_folder import Outputs
 from trl_vlm_halluc.models.saved import check_format
 from trl_vlm_halluc.publishing import public_name
-from trl_vlm_halluc.storage import StrPath
+from trl_vlm_halluc.storage import Output, StrPath
 
 FORMAT_VERSION = 1
-OUTPUTS = Outputs("collection", ("data-*-of-*.arrow", "dataset_info.json", "state.json"))
+FILES = ("data-*-of-*.arrow", "dataset_info.json", "state.json")
 
 
-def save_scores(scores: datasets.Dataset, folder: Path, settings: Mapping[str, Any]) -> datasets.Dataset:
+def save_scores(scores: datasets.Dataset, output: Output) -> datasets.Dataset:
     """The photos go into the files, so that the folder is whole wherever it is taken."""
-    OUTPUTS.start(folder, settings)
-    scores.save_to_disk(folder)
-    return datasets.Dataset.load_from_disk(folder)
+    with output.writing() as staged:
+        scores.save_to_disk(staged)
+    return datasets.Dataset.load_from_disk(output.path)
 
 
 def load_scores(source: datasets.Dataset | StrPath) -> tuple[datasets.Dataset, dict[str, Any]]:

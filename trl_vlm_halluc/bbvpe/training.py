@@ -2,21 +2,20 @@
 
 import logging
 from dataclasses import asdict
-from pathlib import Path
 
 import datasets
 import torch
+from tqdm.auto import tqdm
 
 from trl_vlm_halluc.bbvpe.encoder import Encoder
 from trl_vlm_halluc.bbvpe.fitting import fit, has_one_best, validated_gain
-from trl_vlm_halluc.bbvpe.router import CONFIG_FILE, FILES, FORMAT_VERSION, Router
+from trl_vlm_halluc.bbvpe.router import FILES, FORMAT_VERSION, Router
 from trl_vlm_halluc.bbvpe.scores import load_scores
 from trl_vlm_halluc.bbvpe.settings import RouterConfig
 from trl_vlm_halluc.bbvpe.visual_prompts import PoolSource
-from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation.photos import undecoded_images
 from trl_vlm_halluc.models.saved import training_image
-from trl_vlm_halluc.storage import StrPath, absolute_if_local
+from trl_vlm_halluc.storage import Output, StrPath, absolute_if_local
 from trl_vlm_halluc.vision.images import summarize
 
 logger = logging.getLogger(__name__)
@@ -36,15 +35,13 @@ def train_router(
         custom_prompts: Your own visual prompts among those scored. They are needed only to draw with the result.
     """
     config = config or RouterConfig()
-    present = [name for name in FILES if output_dir is not None and Path(output_dir, name).exists()]
-    is_unfinished = CONFIG_FILE not in present and FILES[0] in present  # a save that was killed
-    if present and not is_unfinished and not overwrite_output_dir:
-        raise InputError(
-            f"{output_dir} already has {listed(present)}. Choose another --output_dir, or give --overwrite_output_dir."
-        )
+    inputs = [scores, config.encoder]
+    output = Output(output_dir, "router train", files=FILES, inputs=inputs, overwrite=overwrite_output_dir)
     dataset, collected = load_scores(scores)
-    prompts, summaries = collected["visual_prompts"], list(map(summarize, undecoded_images(dataset)))
+    images = tqdm(undecoded_images(dataset), "Reading photos", len(dataset), unit="photo", delay=1)
+    prompts, summaries = collected["visual_prompts"], list(map(summarize, images))
     values = torch.tensor([[row[prompt] for prompt in prompts] for row in dataset["scores"]])
+    output.claim(asdict(config) | {"scores": [collected, values.tolist(), [photo.digest for photo in summaries]]})
     encoder = Encoder(config.encoder)
     features = encoder.encode_all(undecoded_images(dataset))
 
@@ -67,5 +64,5 @@ def train_router(
     router.encoder = encoder
     logger.log(logging.INFO if router.draws else logging.WARNING, router.verdict)
     if output_dir is not None:
-        router.save_pretrained(output_dir)
+        router.save(output)
     return router

@@ -4,12 +4,14 @@ import argparse
 
 from trl_vlm_halluc.cli.client_flags import add_caption_arguments, add_client_arguments, client_from_args
 from trl_vlm_halluc.cli.flags import add_data_arguments, check_data_arguments, dataset_from_args
-from trl_vlm_halluc.cli.outputs import protect_inputs
+from trl_vlm_halluc.cli.outputs import add_overwrite_argument, check_output
 from trl_vlm_halluc.cli.router_flags import add_router_arguments, router_from_args, with_router
+lazy from trl_vlm_halluc.evaluation import caption_images
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", required=True, metavar="FILE", help="JSON Lines with image_id and caption.")
+    add_overwrite_argument(parser)
     add_client_arguments(parser)
     add_data_arguments(parser, labels=False)
     add_caption_arguments(parser)
@@ -19,11 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     check_data_arguments(args)
 
-    from trl_vlm_halluc.evaluation import caption_images
-
-    protect_inputs(args.output, [args.dataset_name])
+    check_output(args, args.output, "caption")
     dataset = dataset_from_args(args, labels=False)
     router = router_from_args(args)
     client = with_router(args, client_from_args(args), router, dataset)
-    captions = caption_images(client, dataset, args.output, prompt=args.prompt, max_new_tokens=args.max_new_tokens)
+    captions = caption_images(
+        client, dataset, args.output, prompt=args.prompt, max_new_tokens=args.max_new_tokens, overwrite=args.overwrite
+    )
     print(f"Wrote {len(captions)} captions to {args.output}.")

@@ -1,13 +1,11 @@
 """The flags that say which model a command asks, and how."""
 
 import argparse
-from typing import TYPE_CHECKING
 
+from trl_vlm_halluc.cli.outputs import add_overwrite_argument
 from trl_vlm_halluc.evaluation.defaults import MAX_VERDICT_TOKENS
 from trl_vlm_halluc.prompts import DEFAULT_PROMPT, MAX_CAPTION_TOKENS
-
-if TYPE_CHECKING:
-    from trl_vlm_halluc.clients import Client
+lazy from trl_vlm_halluc.clients import Client, load_client
 
 _OPTIONS = ("base_url", "concurrency", "timeout", "max_retries", "image_splitting", "dtype")
 
@@ -49,6 +47,7 @@ def add_caption_arguments(parser: argparse.ArgumentParser) -> None:
 def add_judge_arguments(parser: argparse.ArgumentParser) -> None:
     """For the commands in which the model reads captions instead of writing them."""
     parser.add_argument("--output", metavar="FILE", help="Also write the verdict on each image, as JSON Lines.")
+    add_overwrite_argument(parser)
     parser.add_argument("--json", action="store_true", help="Print one JSON object, with rates as fractions.")
     parser.add_argument(
         "--max_new_tokens",
@@ -61,7 +60,5 @@ def add_judge_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def client_from_args(args: argparse.Namespace) -> Client:
-    from trl_vlm_halluc.clients import load_client
-
     options = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None}
     return load_client(args.model_name_or_path, **options)

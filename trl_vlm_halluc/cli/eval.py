@@ -5,13 +5,17 @@ import json
 
 from trl_vlm_halluc.cli.client_flags import add_caption_arguments, add_client_arguments, client_from_args
 from trl_vlm_halluc.cli.flags import add_data_arguments, add_protocol_arguments, check_data_arguments, dataset_from_args
+from trl_vlm_halluc.cli.outputs import add_overwrite_argument, check_output
 from trl_vlm_halluc.cli.router_flags import add_router_arguments, router_from_args, with_router
 from trl_vlm_halluc.evaluation.defaults import TRAINING_PHOTOS
+lazy from trl_vlm_halluc.evaluation import compare_evaluations, evaluate_model
+lazy from trl_vlm_halluc.evaluation.saved import FILES
+lazy from trl_vlm_halluc.metrics import load_protocol
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output_dir", required=True, metavar="DIR", help="For captions, scores and the report.")
-    parser.add_argument("--overwrite_output_dir", action="store_true", help="Replace another evaluation there.")
+    add_overwrite_argument(parser, folder=True)
     parser.add_argument("--json", action="store_true", help="Print results.json, which has rates as fractions.")
     add_client_arguments(parser)
     add_data_arguments(parser, labels=True)
@@ -44,9 +48,7 @@ def add_evaluation_arguments(parser: argparse.ArgumentParser) -> argparse._Argum
 
 def run(args: argparse.Namespace) -> None:
     check_data_arguments(args)
-
-    from trl_vlm_halluc.evaluation import compare_evaluations, evaluate_model
-    from trl_vlm_halluc.metrics import load_protocol
+    check_output(args, args.output_dir, "eval", FILES)
 
     # The protocol also reads the annotations' reference captions, so the data set gets it as its vocabulary.
     args.vocabulary = load_protocol(args.protocol, args.vocabulary, args.synonyms)
@@ -63,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
         max_new_tokens=args.max_new_tokens,
         seed=args.seed,
         training_photos=args.training_photos,
-        overwrite_output_dir=args.overwrite_output_dir,
+        overwrite_output_dir=args.overwrite,
     )
     if args.json:
         print(json.dumps(evaluation.results))

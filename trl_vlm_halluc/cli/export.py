@@ -2,10 +2,14 @@
 
 import argparse
 
+from trl_vlm_halluc.cli.outputs import add_overwrite_argument
+lazy from trl_vlm_halluc import export
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="A run, a checkpoint, a shipped adapter or a Hub id.")
-    parser.add_argument("--output_dir", required=True, metavar="DIR", help="A new or empty folder.")
+    parser.add_argument("--output_dir", required=True, metavar="DIR", help="For the model's files.")
+    add_overwrite_argument(parser)
     parser.add_argument(
         "--dtype",
         default="float32",
@@ -15,7 +19,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from trl_vlm_halluc import export
-
-    export(args.run, args.output_dir, args.dtype)
+    export(args.run, args.output_dir, args.dtype, overwrite=args.overwrite)
     print(f"The model is in {args.output_dir}.")

@@ -4,6 +4,7 @@ import argparse
 
 from trl_vlm_halluc import evaluation
 from trl_vlm_halluc.cli.flags import add_annotations_argument, add_vocabulary_argument
+from trl_vlm_halluc.cli.outputs import add_overwrite_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--objects_per_image", type=int, default=3, help="Present objects an image, and as many absent (default: 3)."
     )
     parser.add_argument("--seed", type=int, default=0, help="Chooses the images and objects (default: 0).")
-    parser.add_argument("--overwrite", action="store_true", help="Replace other questions in the folder.")
+    add_overwrite_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -8,7 +8,10 @@ from trl_vlm_halluc.bbvpe.settings import SCORES, LocaliserConfig
 from trl_vlm_halluc.cli import router_flags
 from trl_vlm_halluc.cli.client_flags import add_client_arguments, client_from_args
 from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
+from trl_vlm_halluc.cli.outputs import check_output
 from trl_vlm_halluc.processes import is_main_process
+lazy from trl_vlm_halluc.bbvpe.scores import FILES
+lazy from trl_vlm_halluc.bbvpe.visual_prompts import load_pool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,8 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from trl_vlm_halluc.bbvpe.visual_prompts import load_pool
-
+    check_output(args, args.output_dir, "router collect", FILES)
     localiser, pool = router_flags.localiser_from_args(args, None), load_pool(args.visual_prompts)
     scores = bbvpe.collect_scores(
         client_from_args(args),
@@ -40,9 +42,8 @@ def run(args: argparse.Namespace) -> None:
         args.output_dir,
         localiser=localiser,
         visual_prompts=pool,
-        **router_flags.given(
-            args, "score", "vocabulary", "max_images", "max_new_tokens", "seed", "dry_run", "overwrite_output_dir"
-        ),
+        overwrite_output_dir=args.overwrite,
+        **router_flags.given(args, "score", "vocabulary", "max_images", "max_new_tokens", "seed", "dry_run"),
     )
     if scores is None:
         return

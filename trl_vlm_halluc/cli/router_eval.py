@@ -8,6 +8,10 @@ from trl_vlm_halluc.cli import router_flags
 from trl_vlm_halluc.cli.client_flags import add_client_arguments, client_from_args
 from trl_vlm_halluc.cli.eval import add_evaluation_arguments
 from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
+from trl_vlm_halluc.cli.outputs import check_output
+lazy from trl_vlm_halluc.bbvpe.evaluating import FILES
+lazy from trl_vlm_halluc.clients import load_client
+lazy from trl_vlm_halluc.metrics import load_protocol
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,9 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from trl_vlm_halluc.clients import load_client
-    from trl_vlm_halluc.metrics import load_protocol
-
+    check_output(args, args.output_dir, "router eval", FILES)
     args.vocabulary = load_protocol(args.protocol, args.vocabulary, args.synonyms)
     router = bbvpe.Router.from_pretrained(args.router, args.custom_prompts)
     options = "vocabulary draw_from_labels chair_images cost_images prompt max_new_tokens seed training_photos dry_run"
@@ -43,7 +45,8 @@ def run(args: argparse.Namespace) -> None:
         localiser=router_flags.localiser_from_args(args, router),
         pope=args.questions or not args.no_pope,
         judge=judge,
-        **router_flags.given(args, *options.split(), "overwrite_output_dir"),
+        overwrite_output_dir=args.overwrite,
+        **router_flags.given(args, *options.split()),
     )
     if report:
         print(json.dumps(report.summary()) if args.json else report)

@@ -2,16 +2,15 @@
 
 import argparse
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from datasets import Dataset
 
 from trl_vlm_halluc import bbvpe
 from trl_vlm_halluc.bbvpe.settings import LocaliserConfig
+from trl_vlm_halluc.cli.outputs import add_overwrite_argument
 from trl_vlm_halluc.errors import InputError
-
-if TYPE_CHECKING:
-    from datasets import Dataset
-
-    from trl_vlm_halluc.clients import Client
+lazy from trl_vlm_halluc.clients import Client
 
 
 def add_config_arguments(parser: argparse.ArgumentParser, title: str, config: Any) -> None:
@@ -39,7 +38,7 @@ def add_step_arguments(parser: argparse.ArgumentParser, output: str) -> None:
         "--config", metavar="RECIPE", help="A YAML file of flags, or a shipped one, such as router_cpu."
     )
     parser.add_argument("--output_dir", required=True, metavar="DIR", help=output)
-    parser.add_argument("--overwrite_output_dir", action="store_true", help="Replace other results there.")
+    add_overwrite_argument(parser, folder=True)
 
 
 def add_asking_arguments(parser: argparse.ArgumentParser) -> None:

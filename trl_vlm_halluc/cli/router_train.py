@@ -5,6 +5,8 @@ import argparse
 from trl_vlm_halluc import bbvpe
 from trl_vlm_halluc.bbvpe.settings import RouterConfig
 from trl_vlm_halluc.cli import router_flags
+from trl_vlm_halluc.cli.outputs import check_output
+lazy from trl_vlm_halluc.bbvpe.router import FILES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     config = router_flags.config_from_args(args, RouterConfig())
-    router = bbvpe.train_router(args.scores, args.output_dir, config, overwrite_output_dir=args.overwrite_output_dir)
+    check_output(args, args.output_dir, "router train", FILES)
+    router = bbvpe.train_router(args.scores, args.output_dir, config, overwrite_output_dir=args.overwrite)
     print(f"The router is in {args.output_dir}.")
     if args.push_to_hub:
         router.push_to_hub(args.push_to_hub)

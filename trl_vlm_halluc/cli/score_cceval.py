@@ -5,7 +5,12 @@ import json
 
 from trl_vlm_halluc.cli.client_flags import add_judge_arguments, client_from_args
 from trl_vlm_halluc.cli.flags import add_annotations_argument
-from trl_vlm_halluc.cli.outputs import protect_inputs
+from trl_vlm_halluc.cli.outputs import claim_output
+from trl_vlm_halluc.processes import is_main_process
+lazy from trl_vlm_halluc.clients import resuming
+lazy from trl_vlm_halluc.data import write_jsonl
+lazy from trl_vlm_halluc.evaluation import ScoreTable, score_cceval
+lazy from trl_vlm_halluc.evaluation.annotated import read_annotated_captions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,16 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from trl_vlm_halluc.data import write_jsonl
-    from trl_vlm_halluc.evaluation import ScoreTable, score_cceval
-    from trl_vlm_halluc.evaluation.annotated import read_annotated_captions
-
-    protect_inputs(args.output, [args.captions, *args.annotations])
+    output = claim_output(args, args.output, "score cceval")
     captions, images = read_annotated_captions(args.captions, args.annotations)
     labels = {image_id: image.labels for image_id, image in images.items() if image.labels is not None}
-    result = score_cceval(captions, labels, client_from_args(args), args.max_new_tokens)
-    if args.output:
-        write_jsonl(args.output, result.per_caption)
+    with resuming(output):
+        result = score_cceval(captions, labels, client_from_args(args), args.max_new_tokens)
+    if args.output and is_main_process():
+        with output.writing() as staged:
+            write_jsonl(staged, result.per_caption)
     if args.json:
         about = {"model": result.model, "captions": len(result.per_caption), "unscored": result.unscored}
         print(json.dumps({**about, **result.tally.summary()}))

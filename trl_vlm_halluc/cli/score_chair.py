@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trl_vlm_halluc import data, evaluation
 from trl_vlm_halluc.cli.flags import add_annotations_argument, add_protocol_arguments, add_vocabulary_argument
-from trl_vlm_halluc.cli.outputs import protect_inputs
+from trl_vlm_halluc.cli.outputs import add_overwrite_argument, claim_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,16 +18,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_vocabulary_argument(parser)
     parser.add_argument("--per_class", action="store_true", help="List every class, not only the five most invented.")
     parser.add_argument("--output", metavar="FILE", help="Write each caption's scores and mentions, as JSON Lines.")
+    add_overwrite_argument(parser)
     parser.add_argument("--json", action="store_true", help="Print one JSON object, with rates as fractions.")
 
 
 def run(args: argparse.Namespace) -> None:
-    protect_inputs(args.output, [args.captions, *args.annotations, args.synonyms, args.vocabulary])
+    output = claim_output(args, args.output, "score chair")
     result = evaluation.score_chair_file(
         args.captions, args.annotations, protocol=args.protocol, vocabulary=args.vocabulary, synonyms=args.synonyms
     )
     if args.output:
-        data.write_jsonl(args.output, result.per_caption())
+        with output.writing() as staged:
+            data.write_jsonl(staged, result.per_caption())
     if args.json:
         print(json.dumps(result.summary()))
         return

@@ -5,7 +5,12 @@ import json
 
 from trl_vlm_halluc.cli.client_flags import add_judge_arguments, client_from_args
 from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
-from trl_vlm_halluc.cli.outputs import protect_inputs
+from trl_vlm_halluc.cli.outputs import claim_output
+from trl_vlm_halluc.processes import is_main_process
+lazy from trl_vlm_halluc.clients import resuming
+lazy from trl_vlm_halluc.data import read_captions, write_jsonl
+lazy from trl_vlm_halluc.evaluation import ScoreTable, judge_captions
+lazy from trl_vlm_halluc.evaluation.comparison import short_names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,15 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from trl_vlm_halluc.data import read_captions, write_jsonl
-    from trl_vlm_halluc.evaluation import ScoreTable, judge_captions
-    from trl_vlm_halluc.evaluation.comparison import short_names
-
-    protect_inputs(args.output, [*args.captions, args.dataset_name])
+    output = claim_output(args, args.output, "score judge")
     systems = dict(zip(short_names(args.captions), map(read_captions, args.captions), strict=True))
     dataset = dataset_from_args(args, labels=False)
-    result = judge_captions(systems, dataset, client_from_args(args), args.seed, args.max_new_tokens)
-    if args.output:
-        write_jsonl(args.output, result.per_image)
+    with resuming(output):
+        result = judge_captions(systems, dataset, client_from_args(args), args.seed, args.max_new_tokens)
+    if args.output and is_main_process():
+        with output.writing() as staged:
+            write_jsonl(staged, result.per_image)
     table = ScoreTable.of(f"Marks from 1 to 10 by {result.model}", result.tallies, rates=False)
     print(json.dumps({"model": result.model, "unscored": result.unscored, **table.summary()}) if args.json else table)

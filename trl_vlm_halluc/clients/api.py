@@ -38,6 +38,7 @@ class APIClient(CachedClient):
     sdk_class: str
     key_variable: str
     filter_error: re.Pattern[str]  # some services report their content filter as an HTTP 400
+    is_served = True
 
     def __init__(
         self,

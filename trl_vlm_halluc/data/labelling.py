@@ -11,7 +11,8 @@ from trl_vlm_halluc.data.ids import ids_from_names, whole_number
 from trl_vlm_halluc.data.photos import Photo, check_photos, find_photos
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
-from trl_vlm_halluc.storage import StrPath, write_text
+from trl_vlm_halluc.processes import is_main_process
+from trl_vlm_halluc.storage import Output, StrPath
 from trl_vlm_halluc.vision.detector import SCORE_FLOOR, Detector
 from trl_vlm_halluc.vision.detectors import DEFAULT_DETECTOR, load_detector
 from trl_vlm_halluc.vision.images import ImageSource
@@ -35,20 +36,20 @@ def label_images(
     """Detect the objects in a folder of photos, write them to `output` as COCO JSON, and return that document.
 
     A zero-shot detector looks for the classes of `vocabulary`. Any other writes all that it finds.
-    An earlier output is replaced. Any other file, such as a data set's own instances.json, needs `overwrite`.
+    A file that another job wrote, or that was corrected since, is replaced only with `overwrite`.
     """
-    if Path(output).is_dir():
-        raise InputError(f"{output} is a folder. Give the file to write, such as {Path(output, 'instances.json')}.")
-    if Path(output).exists() and not overwrite:
-        with open(output, "rb") as file:
-            if (start := file.read(200)) and _DESCRIPTION.encode() not in start:
-                raise InputError(f"{output} exists, and `label` did not write it. Pass --overwrite to replace it.")
     paths = find_photos(folder)
     sources = list(paths.values())
+    inputs = [*sources, vocabulary, detector.name if isinstance(detector, Detector) else detector]
+    file = Output(output, "label", inputs=inputs, overwrite=overwrite)
     # With no vocabulary, a detector that was trained on other classes than COCO's may still write them.
     detector = load_detector(detector) if vocabulary is None else detector_for(load_vocabulary(vocabulary), detector)
-    document = detect(check_photos(list(paths), sources), sources, detector, threshold, uncertain_threshold)
-    write_text(output, json.dumps(document))
+    photos = check_photos(list(paths), sources)
+    job = {"detector": detector.fingerprint, "thresholds": [threshold, uncertain_threshold]}
+    file.claim(job | {"photos": [(photo.name, photo.digest) for photo in photos]})
+    document = detect(photos, sources, detector, threshold, uncertain_threshold)
+    if is_main_process():
+        file.write(json.dumps(document))
     return document
 
 

@@ -1,17 +1,17 @@
 """Caption photos with any client."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import datasets
 
-from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all, load_client
+from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all, load_client, resuming
 from trl_vlm_halluc.data import ImageId, write_jsonl
 from trl_vlm_halluc.errors import InputError, listed
-from trl_vlm_halluc.evaluation.photos import undecoded_images
+from trl_vlm_halluc.evaluation.photos import photo_files, photos_digest, undecoded_images
+from trl_vlm_halluc.processes import is_main_process
 from trl_vlm_halluc.prompts import DEFAULT_PROMPT, MAX_CAPTION_TOKENS
-from trl_vlm_halluc.storage import StrPath
+from trl_vlm_halluc.storage import Output, StrPath
 
 
 def caption_images(
@@ -21,6 +21,7 @@ def caption_images(
     *,
     prompt: str | None = None,
     max_new_tokens: int = MAX_CAPTION_TOKENS,
+    overwrite: bool = False,
 ) -> dict[ImageId, str]:
     """Each photo's caption, by id. Called again after a stop, it asks only for those that it has not had.
 
@@ -31,20 +32,23 @@ def caption_images(
         dataset: Photos, as from `load_images(folder, detector=None)`.
         output: A JSON Lines file to write, with `image_id` and `caption`.
         prompt: The instruction. By default it is the data set's `prompt` column, else the papers'.
+        overwrite: Replace an `output` that another job wrote, or that was changed since.
     """
-    if output is not None and Path(output).is_dir():
-        raise InputError(f"{output} is a folder. Name a file, such as {Path(output, 'captions.jsonl')}.")
-    prompts = caption_prompts(dataset, prompt)
-    requests = (Request(image, [text]) for image, text in zip(undecoded_images(dataset), prompts, strict=True))
-    answers = ask_all(load_client(model), requests, max_new_tokens, total=len(dataset), description="Captioning")
-    replies = {image_id: reply for image_id, (reply,) in zip(dataset["image_id"], answers, strict=True)}
+    file = Output(output, "caption", inputs=[model, *photo_files(dataset)], overwrite=overwrite)
+    client, prompts = load_client(model), caption_prompts(dataset, prompt)
+    job = {"model": client.fingerprint, "photos": photos_digest(dataset), "prompt": sorted(set(prompts))}
+    with resuming(file.claim(job | {"max_new_tokens": max_new_tokens})):
+        requests = (Request(image, [text]) for image, text in zip(undecoded_images(dataset), prompts, strict=True))
+        answers = ask_all(client, requests, max_new_tokens, total=len(dataset), description="Captioning")
+        replies = {image_id: reply for image_id, (reply,) in zip(dataset["image_id"], answers, strict=True)}
 
-    captions = {image_id: reply.text for image_id, reply in replies.items() if reply.answered}
-    if output is not None and captions:
-        write_jsonl(output, caption_rows(captions))
-    if len(captions) < len(replies):
-        rest = f" The other {len(captions)} are in {output}." if output is not None and captions else ""
-        raise InputError(describe_unanswered(replies) + rest)
+        captions = {image_id: reply.text for image_id, reply in replies.items() if reply.answered}
+        if output is not None and captions and is_main_process():
+            with file.writing() as staged:
+                write_jsonl(staged, caption_rows(captions))
+        if len(captions) < len(replies):
+            rest = f" The other {len(captions)} are in {output}." if output is not None and captions else ""
+            raise InputError(describe_unanswered(replies) + rest)
     return captions
 
 

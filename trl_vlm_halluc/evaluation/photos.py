@@ -1,16 +1,18 @@
 """Reading a data set's photos without decoding them, and finding the ones that a file names."""
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import datasets
+import xxhash
 from tqdm.auto import tqdm
 
 from trl_vlm_halluc.clients.api import encode_jpeg
 from trl_vlm_halluc.data import ImageId, ImageIndex, normalize_id
 from trl_vlm_halluc.data.ids import normalize_path, require_unique
 from trl_vlm_halluc.errors import InputError, listed
-from trl_vlm_halluc.evaluation.output_folder import short_digest
+from trl_vlm_halluc.storage import file_digest, short_digest
 from trl_vlm_halluc.vision.images import Summary, summarize
 
 GALLERY_PHOTOS = 100
@@ -19,6 +21,25 @@ GALLERY_PHOTOS = 100
 def undecoded_images(dataset: datasets.Dataset) -> Iterable[Any]:
     """Paths or bytes, read one at a time, so that a batch of large photos is never held as pixels."""
     return dataset.select_columns("image").cast_column("image", datasets.Image(decode=False))["image"]
+
+
+def photo_files(dataset: datasets.Dataset) -> list[str]:
+    """The paths of the photos that are files."""
+    return [image["path"] for image in undecoded_images(dataset) if _is_file(image)]
+
+
+def photos_digest(dataset: datasets.Dataset) -> str:
+    """Tells one set of photos from another, without decoding any."""
+    images = tqdm(undecoded_images(dataset), "Reading photos", len(dataset), unit="photo", delay=1)
+    contents = [
+        file_digest(image["path"]) if _is_file(image) else xxhash.xxh3_128_hexdigest(image["bytes"] or b"")
+        for image in images
+    ]
+    return short_digest([list(dataset["image_id"]), contents])
+
+
+def _is_file(image: dict[str, Any]) -> bool:
+    return image["bytes"] is None and os.path.isfile(image["path"])
 
 
 def labelled_summaries(dataset: datasets.Dataset) -> dict[ImageId, Summary]:

@@ -25,11 +25,17 @@ def question_sets(
     if not pope:
         return {}, []
     if pope is not True:
-        return _from_files(dataset, [pope] if isinstance(pope, str | os.PathLike) else pope)
+        return _from_files(dataset, question_files(pope))
     try:
         return build_pope_questions(*labels_by_image(dataset), seed=seed), []
     except InputError as error:  # too few photos, which is no reason to withhold CHAIR
         return {}, [f"POPE was skipped. {error}"]
+
+
+def question_files(pope: bool | StrPath | Sequence[StrPath]) -> Sequence[StrPath]:
+    if isinstance(pope, str | os.PathLike):
+        return [pope]
+    return pope if isinstance(pope, Sequence) else []
 
 
 def distinct_questions(sets: QuestionSets) -> defaultdict[ImageId, list[str]]:

@@ -7,13 +7,19 @@ from typing import Any
 import jinja2
 
 from trl_vlm_halluc.evaluation.comparison import Comparison
-from trl_vlm_halluc.storage import StrPath, write_text
+from trl_vlm_halluc.storage import Output, StrPath
 
 TOP_CLASSES = 15
 
 
-def write_report(comparison: Comparison, path: StrPath) -> None:
+def write_report(comparison: Comparison, path: StrPath, *, overwrite: bool = False) -> None:
     """Write the scores, the classes invented most, and photos beside captions with their objects marked."""
+    evaluations = comparison.evaluations.values()
+    output = Output(path, "compare", inputs=[evaluation.folder for evaluation in evaluations], overwrite=overwrite)
+    output.claim({"evaluations": [evaluation.settings for evaluation in evaluations]}).write(report_page(comparison))
+
+
+def report_page(comparison: Comparison) -> str:
     photos = {
         name: {key: photo for photo in evaluation.photos if (key := str(photo["image_id"])) in comparison.image_ids}
         for name, evaluation in comparison.evaluations.items()
@@ -41,7 +47,7 @@ def write_report(comparison: Comparison, path: StrPath) -> None:
         gallery=gallery,
         pieces=_pieces,
     )
-    write_text(path, page.encode(errors="xmlcharrefreplace").decode())  # a reply may end in half an emoji
+    return page.encode(errors="xmlcharrefreplace").decode()  # a reply may end in half an emoji
 
 
 def _pieces(photo: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:

@@ -8,23 +8,22 @@ from typing import Any
 import datasets
 import numpy as np
 
-from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all, load_client
+from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all, load_client, resuming
 from trl_vlm_halluc.data import ImageId
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation.captioning import caption_prompts, caption_rows, describe_unanswered
 from trl_vlm_halluc.evaluation.comparison import compare_evaluations, short_names
 from trl_vlm_halluc.evaluation.hard_prompts import with_hard_prompt
-from trl_vlm_halluc.evaluation.output_folder import short_digest
 from trl_vlm_halluc.evaluation.overlap import photos_to_score
-from trl_vlm_halluc.evaluation.photos import labelled_summaries, thumbnails, undecoded_images
-from trl_vlm_halluc.evaluation.questions import QuestionSets, distinct_questions, question_sets
-from trl_vlm_halluc.evaluation.report import write_report
-from trl_vlm_halluc.evaluation.saved import OUTPUTS, REPORT, Evaluation, save_evaluation
+from trl_vlm_halluc.evaluation.photos import labelled_summaries, photo_files, thumbnails, undecoded_images
+from trl_vlm_halluc.evaluation.questions import QuestionSets, distinct_questions, question_files, question_sets
+from trl_vlm_halluc.evaluation.report import report_page
+from trl_vlm_halluc.evaluation.saved import FILES, REPORT, Evaluation, save_evaluation
 from trl_vlm_halluc.metrics import Tally, score_chair, score_pope
 from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
 from trl_vlm_halluc.processes import is_main_process
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
-from trl_vlm_halluc.storage import StrPath
+from trl_vlm_halluc.storage import Output, StrPath, short_digest, write_text
 
 Answers = dict[tuple[ImageId, str], Reply]  # by image id and question
 
@@ -55,9 +54,12 @@ def evaluate_model(
         hard_prompts: Put one of the paper's prompts against hallucination before each caption's instruction.
         seed: Chooses the questions and the hard prompts.
         training_photos: "refuse", "exclude" or "keep" the photos that a run was trained on.
-        overwrite_output_dir: Replace another evaluation in `output_dir`.
+        overwrite_output_dir: Replace files in `output_dir` that another job wrote, or that were changed since.
     """
+    inputs = [model, vocabulary, *question_files(pope)]
     photos = labelled_summaries(dataset)
+    inputs += photo_files(dataset)
+    output = Output(output_dir, "eval", files=FILES, inputs=inputs, overwrite=overwrite_output_dir)
     folder, client, vocabulary = Path(output_dir), load_client(model), load_vocabulary(vocabulary)
     digests = {image_id: photo.digest for image_id, photo in photos.items()}
     dataset, trained_on, notes = photos_to_score(dataset, photos, client.trained_on, training_photos)
@@ -81,11 +83,10 @@ def evaluate_model(
         "photos": short_digest(sorted((str(key), digests[key], objects[key], prompts[key]) for key in objects)),
         "pope": {name: short_digest(sorted(map(_identity, rows))) for name, rows in questions.items()},
     }
-    if not overwrite_output_dir:
-        OUTPUTS.check(folder, settings)
-    folder.mkdir(parents=True, exist_ok=True)
+    output.claim(settings | {"model": None})  # the name may be another path to the model with this fingerprint
 
-    replies, answers = _ask(client, dataset, prompts, questions, max_new_tokens)
+    with resuming(output):
+        replies, answers = _ask(client, dataset, prompts, questions, max_new_tokens)
     captions = {image_id: reply.text for image_id, reply in replies.items() if reply.answered}
     if not captions:
         raise InputError(describe_unanswered(replies))
@@ -124,13 +125,15 @@ def evaluate_model(
         thumbnails=thumbnails(dataset, [digests[image_id] for image_id in objects]),
         chair=tally,
         pope={name: result.tally for name, result in pope_results.items()},
+        folder=folder.absolute(),
     )
     records = {"captions.jsonl": caption_rows(captions)}
     for name, rows in questions.items():
         records |= {f"pope_{name}_questions.jsonl": rows, f"pope_{name}_answers.jsonl": answer_rows[name]}
     if is_main_process():
-        save_evaluation(evaluation, folder, records)
-        write_report(compare_evaluations({short_names([folder])[0]: evaluation}), folder / REPORT)
+        with output.writing() as staged:
+            save_evaluation(evaluation, staged, records)
+            write_text(staged / REPORT, report_page(compare_evaluations({short_names([folder])[0]: evaluation})))
     return evaluation
 
 

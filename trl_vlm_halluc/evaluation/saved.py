@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,13 @@ import numpy as np
 
 from trl_vlm_halluc.data import write_jsonl
 from trl_vlm_halluc.errors import InputError
-from trl_vlm_halluc.evaluation.output_folder import Outputs
 from trl_vlm_halluc.metrics import Tally
 from trl_vlm_halluc.storage import StrPath, write_text
 
 FORMAT_VERSION = 1
-DETAILS, RESULTS, REPORT = "details.json", "results.json", "report.html"
-OUTPUTS = Outputs(
-    "evaluation", (RESULTS, DETAILS, REPORT, "captions.jsonl", "pope_*_questions.jsonl", "pope_*_answers.jsonl")
-)
+DETAILS, RESULTS, REPORT, SETTINGS = "details.json", "results.json", "report.html", "settings.json"
+# The results go last, so a killed save never passes for whole.
+FILES = (SETTINGS, "captions.jsonl", "pope_*_questions.jsonl", "pope_*_answers.jsonl", REPORT, DETAILS, RESULTS)
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class Evaluation:
     thumbnails: dict[str, str]  # JPEGs in base 64 of a sample of the photos, by digest
     chair: Tally
     pope: dict[str, Tally]
+    folder: Path | None = field(default=None, compare=False)  # where it is saved
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -37,8 +36,7 @@ class Evaluation:
 
 
 def save_evaluation(evaluation: Evaluation, folder: Path, records: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
-    """The results go last, so a killed save never passes for whole."""
-    OUTPUTS.start(folder, evaluation.settings)
+    write_text(folder / SETTINGS, json.dumps(evaluation.settings, indent=2) + "\n")
     for name, rows in records.items():
         write_jsonl(folder / name, rows)
     details = {
@@ -58,7 +56,8 @@ def load_evaluation(folder: StrPath) -> Evaluation:
         version = results.pop("format_version")
         if version == FORMAT_VERSION:
             pope = {name: _tally(saved) for name, saved in details["pope"].items()}
-            return Evaluation(results, details["photos"], details["thumbnails"], _tally(details["chair"]), pope)
+            chair = _tally(details["chair"])
+            return Evaluation(results, details["photos"], details["thumbnails"], chair, pope, Path(folder).absolute())
     except (FileNotFoundError, NotADirectoryError) as error:
         raise InputError(f"{folder} is not the folder of a finished `eval`: {error.filename} is missing.") from error
     except (ValueError, KeyError, TypeError) as error:

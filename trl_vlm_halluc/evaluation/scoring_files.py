@@ -1,5 +1,6 @@
 """CHAIR and POPE on files: join captions with annotations and answers with questions, by id."""
 
+import os
 from pathlib import Path
 
 from trl_vlm_halluc import data, metrics
@@ -7,7 +8,7 @@ from trl_vlm_halluc.data.annotations import AnnotationPaths
 from trl_vlm_halluc.data.files import parse_json, read_text
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
-from trl_vlm_halluc.storage import StrPath
+from trl_vlm_halluc.storage import Output, StrPath
 
 
 def score_chair_file(
@@ -86,6 +87,9 @@ def write_pope_questions(
     overwrite: bool = False,
 ) -> list[Path]:
     """Write random.jsonl, popular.jsonl and adversarial.jsonl. Other questions are replaced only with `overwrite`."""
+    names = [f"{setting}.jsonl" for setting in metrics.POPE_SETTINGS]
+    sources = [annotations] if isinstance(annotations, str | os.PathLike) else annotations
+    output = Output(output_dir, "questions", files=names, inputs=[*sources, vocabulary], overwrite=overwrite)
     known = data.load_annotations(annotations, vocabulary)
     sets = metrics.build_pope_questions(
         {image_id: known.objects(image_id) for image_id in known},
@@ -95,18 +99,12 @@ def write_pope_questions(
         seed=seed,
     )
     files = {
-        Path(output_dir) / f"{setting}.jsonl": [
+        f"{setting}.jsonl": [
             {**row, "image": known[row["image"]].file_name or row["image"], "image_id": row["image"]} for row in rows
         ]
         for setting, rows in sets.items()
     }
-    changed = [
-        path
-        for path, rows in files.items()
-        if not overwrite and path.exists() and parse_json(read_text(path), path) != rows
-    ]
-    if changed:
-        raise InputError(f"These files hold something else: {listed(changed)}. Choose another folder, or --overwrite.")
-    for path, rows in files.items():
-        data.write_jsonl(path, rows)
-    return list(files)
+    with output.claim({"its questions": files}).writing() as staged:
+        for name, rows in files.items():
+            data.write_jsonl(staged / name, rows)
+    return [Path(output_dir, name) for name in files]

@@ -1,8 +1,6 @@
 """Turn a trained policy into a model that stock transformers loads, and that writes the same captions."""
 
 import json
-import shutil
-import tempfile
 from pathlib import Path
 
 import torch
@@ -16,7 +14,14 @@ from trl_vlm_halluc.models.adapters import SoftPrompt
 from trl_vlm_halluc.models.loading import load_policy, save_training_images
 from trl_vlm_halluc.models.policy import Policy
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
-from trl_vlm_halluc.storage import StrPath, write_text
+from trl_vlm_halluc.storage import Output, StrPath, write_text
+
+# What a stock model's folder may hold. Shards of an earlier export must go, or they could be loaded in place of ours.
+FILES = (
+    *("model*.safetensors*", "generation_config.json", "*processor_config.json", "chat_template.*"),
+    *("tokenizer.*", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *(saved.TRAINING_IMAGES_FILE, saved.EXPORT_FILE, "config.json"),
+)
 
 # Put before the model's own chat template. It starts the text of each user message that has an image with the tokens.
 _INSERT_SOFT_PROMPT = """
@@ -46,18 +51,19 @@ _INSERT_SOFT_PROMPT = """
 
 
 @torch.no_grad()
-def export(run: StrPath, output_dir: StrPath, dtype: str = "float32") -> None:
+def export(run: StrPath, output_dir: StrPath, dtype: str = "float32", *, overwrite: bool = False) -> None:
     """Merge LoRA into the weights, and store a soft prompt as added tokens that the chat template inserts.
 
     Half precision halves the size, but rounds the merged weights, which can change a caption.
     """
-    folder = Path(output_dir)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is not empty. Export to a new folder.")
-    if not saved.read_policy_config(run):
+    if not (config := saved.read_policy_config(run)):
         raise InputError(f"{run} has no adapter to export. Give the folder or the Hub id of a finished run.")
+    if Path(output_dir, saved.CONFIG_FILE).exists():  # it would go on loading as that run
+        raise InputError(f"{output_dir} holds a run. Export to another folder.")
+    output = Output(output_dir, "export", files=FILES, inputs=[run, config["base_model"]], overwrite=overwrite)
 
     policy = load_policy(run, device="cpu", load_in_4bit=False)
+    output.claim({"model": policy.fingerprint, "dtype": dtype})
     _merge_lora(policy.backbone)
     _untie(policy)
     banned = policy.head.banned.tolist()
@@ -74,17 +80,12 @@ def export(run: StrPath, output_dir: StrPath, dtype: str = "float32") -> None:
     )
     family.tokenizer.padding_side = "left"  # what a batched `generate` needs
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:  # a kill leaves no half model under the name
-        staged = Path(scratch) / "export"
+    with output.writing() as staged:
         policy.backbone.to(getattr(torch, dtype)).save_pretrained(staged)
         policy.processor.save_pretrained(staged)
         save_training_images(policy, staged)
         settings = {"format_version": saved.FORMAT_VERSION, "image_splitting": family.image_splitting}
         write_text(staged / saved.EXPORT_FILE, json.dumps(settings) + "\n")
-        if folder.exists():
-            folder.rmdir()
-        shutil.move(staged, folder)
 
 
 def _merge_lora(backbone: nn.Module) -> None:

@@ -4,13 +4,15 @@ import json
 import logging
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 import xxhash
 
-from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.models import saved
 from trl_vlm_halluc.storage import StrPath, write_text
+from trl_vlm_halluc.storage.outputs import refuse_inputs
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +23,7 @@ SAMPLES_FILE = "sample_captions.jsonl"
 MANIFEST_FILE = "checkpoint.json"
 _RESULT_FILES = (saved.CONFIG_FILE, saved.WEIGHTS_FILE, CRITIC_FILE, "trainer_state.json", "train_results.json")
 _OTHER_FILES = (saved.TRAINING_IMAGES_FILE, SAMPLES_FILE, "all_results.json", "eval_results.json")
+_LAST_FILES = (RECIPE_FILE, "README.md")  # names that a user's own files may well have
 
 
 def checkpoints(folder: StrPath) -> list[Path]:
@@ -37,8 +40,17 @@ def check_free(folder: StrPath) -> None:
     if checkpoints(folder) or _has_results(folder):
         raise InputError(
             f"{folder} already holds a run. Go on with it (--resume_from_checkpoint), replace it "
-            "(--overwrite_output_dir), or choose another output_dir."
+            "(--overwrite), or choose another output_dir."
         )
+    if taken := [name for name in _LAST_FILES if Path(folder, name).exists()]:
+        raise InputError(f"{folder} already has {listed(taken)}. Choose another output_dir, or give --overwrite.")
+
+
+def protect_inputs(folder: StrPath, inputs: Iterable[StrPath]) -> None:
+    """Refuse a new run that would replace or delete what it reads, such as the run that it starts from."""
+    files = [Path(folder, name) for name in (*_RESULT_FILES, *_OTHER_FILES, *_LAST_FILES)]
+    files += [path for checkpoint in checkpoints(folder) for path in checkpoint.rglob("*")]
+    refuse_inputs(filter(Path.is_file, files), inputs)
 
 
 def clear(folder: StrPath) -> None:

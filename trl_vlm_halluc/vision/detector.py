@@ -88,9 +88,13 @@ class Detector(ABC):
         return sorted(found, key=lambda detection: -detection.score)
 
     @cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever the detections may."""
+        return hashlib.sha256(json.dumps([*self._identity(), SCORE_FLOOR]).encode()).hexdigest()[:24]
+
+    @cached_property
     def _folder(self) -> Path:
-        key = json.dumps([*self._identity(), SCORE_FLOOR])
-        return cache_dir("detections") / hashlib.sha256(key.encode()).hexdigest()[:24]
+        return cache_dir("detections") / self.fingerprint
 
     def _cached(self, name: str, compute: Callable[[], Any]) -> Any:
         path = self._folder / name
