@@ -10,6 +10,7 @@ from PIL import Image
 
 from trl_vlm_halluc.cli.main import main
 from trl_vlm_halluc.data import write_jsonl
+from trl_vlm_halluc.evaluation import score_cceval
 from trl_vlm_halluc.evaluation.judge import CRITERIA
 
 
@@ -39,7 +40,7 @@ def cceval(score):
     labels = {1: ["Puppy", "lamp post", "cloud"], 2: ["anvil"], 3: ["kettle"]}
     records = [{"image_id": key, "objects": [{"names": [name]} for name in names]} for key, names in labels.items()]
     Path("objects.json").write_text(json.dumps(records))
-    write_captions("c.jsonl", {"1.jpg": "dog, cloud, tuba", "2.jpg": "anvil", "3.jpg": ""})
+    write_captions("c.jsonl", {"1.jpg": "dog, cloud, tuba", "2.jpg": "anvil", "3.jpg": "fog"})
     flags = ["--annotations", "objects.json", "--model_name_or_path", "openai:m", "--output", "verdicts.jsonl"]
     return lambda status=0: score("cceval", "c.jsonl", *flags, status=status)
 
@@ -47,7 +48,9 @@ def cceval(score):
 def reader(call):
     """Overlooks the identical labels, and makes one up for the tuba."""
     if caption := re.search(r'^Caption: "(.*)"', call.prompt, re.MULTILINE):
-        return f"Here {{it}} is:\n```json\n{json.dumps({'objects': caption[1].split(', ') * 2})}\n```"
+        return (
+            f"Here {{it}} is:\n```json\n{json.dumps({'objects': re.findall(r'\w{3,}(?<!fog)', caption[1]) * 2})}\n```"
+        )
     return json.dumps({"Dog": ["puppy"], "cloud": [], "tuba": ["trumpet"], "anvil": []})
 
 
@@ -57,7 +60,7 @@ def test_cceval_counts_what_the_model_extracts_and_matches(server, cceval):
     assert [result[key] for key in ("cceval_s", "cceval_i", "coverage", "captions")] == [1 / 3, 1 / 4, 3 / 5, 3]
     first = json.loads(Path("verdicts.jsonl").read_text().splitlines()[0])
     assert (first["true"], first["invented"], first["missed"]) == (["cloud", "dog"], ["tuba"], ["lamp post"])
-    assert len(server.calls) == 4
+    assert len(server.calls) == 5
 
 
 @pytest.mark.parametrize(
@@ -74,6 +77,14 @@ def test_cceval_never_counts_a_failed_step_as_clean(server, cceval, step, reply,
     server.respond = lambda call: reply if step in call.prompt else reader(call)
     result = cceval()
     assert (result["cceval_s"], result["unscored"]) == (1 / 2, {"2": reason})
+
+
+def test_cceval_leaves_out_reasoning_non_answers_and_doubted_objects(server):
+    server.respond = lambda call: f'<think>{{"objects": ["anvil"]}}</think>{reader(call)}'
+    captions = {1: "<think>tuba</think>dog, cloud", 2: "I cannot view images."}
+    result = score_cceval(captions, {1: ["cloud"], 2: []}, "openai:m", uncertain={1: ["puppy"]})
+    assert [(row["true"], row["unsure"], row["invented"]) for row in result.per_caption] == [(["cloud"], ["dog"], [])]
+    assert (result.tally.scores()["coverage"], result.non_answers) == (1, {2: "refused"})
 
 
 @pytest.fixture

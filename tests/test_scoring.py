@@ -53,7 +53,7 @@ def word_list(tmp_path):
 
 def test_chair_worked_example():
     expected = {"chair_s": 1 / 3, "chair_i": 2 / 5, "precision": 2 / 3, "recall": 2 / 4, "f1": 4 / 7, "length": 14 / 3}
-    assert chair_scores(CAPTIONS, OBJECTS) == pytest.approx({**expected, "repetition": 0})
+    assert chair_scores(CAPTIONS, OBJECTS) == pytest.approx({**expected, "repetition": 0, "non_answer_ratio": 0})
     result = score_chair(CAPTIONS, OBJECTS)
     assert next(iter(result.per_class())) == "cat"
     assert result.per_class()["dog"] == {"true": 1, "invented": 0, "missed": 0, "precision": 1, "recall": 1, "f1": 1}
@@ -62,10 +62,39 @@ def test_chair_worked_example():
 
 
 def test_nothing_to_count_is_zero():
-    assert set(chair_scores([""], [[]]).values()) == {0}
+    assert set(score_chair(["Fog."], [[]]).scores.values()) == {0, 1}  # the length
     assert match_objects("", []).f1 == 0
     scores = score_pope(["No", "No"], ["yes", "no"]).scores
     assert (scores["precision"], scores["f1"], scores["accuracy"]) == (0, 0, 0.5)
+
+
+def test_reasoning_is_not_scored():
+    reply = "<think>Could be a giraffe.</think>A person."
+    assert score_chair([reply], [["person"]]).per_caption() == score_chair(["A person."], [["person"]]).per_caption()
+    assert [reply[start:end] for _, start, end in match_objects(reply, []).mentions] == ["person"]
+
+
+def test_non_answers_are_counted_apart(caplog):
+    others = ["I'm unable to view images.", "", "Un perro en la playa.", "<think>A dog"]
+    result = score_chair([*others, "A cat."], [["dog"]] * 5)
+    summary = result.summary()
+    assert (summary["chair_s"], summary["captions"], summary["per_class"]["dog"]["missed"]) == (1, 1, 1)
+    assert summary["non_answers"] == {"refused": 1, "empty": 1, "not_english": 1, "truncated": 1}
+    assert ["chair_s" in row for row in result.per_caption()] == [False] * 4 + [True]
+    assert "4 of 5" in caplog.text
+    with pytest.raises(InputError, match=r"None of the 4 captions.*0 \(refused\)"):
+        score_chair(others, [["dog"]] * 4)
+    logged = chair_scores(others, [["dog"]] * 4)
+    assert (logged["chair_s"], logged["f1"], logged["non_answer_ratio"]) == (1, 0, 1)
+
+
+def test_a_doubted_object_is_neither_true_nor_invented():
+    caption, objects, doubted = "A dog, a cat and a kite.", ["dog"], ["kitten", "dog", "bus"]
+    match = match_objects(caption, objects, uncertain=doubted)
+    assert (match.verdicts, match.missed) == ({"dog": "true", "cat": "unsure", "kite": "false"}, set())
+    summary = score_chair([caption], [objects], uncertain=[doubted]).summary()
+    assert [summary[key] for key in ("chair_i", "precision", "recall", "unsure_mentions")] == [0.5, 0.5, 1, 1]
+    assert chair_scores(["A cat."], [objects], uncertain=[doubted])["chair_s"] == 0
 
 
 def test_own_vocabulary_reports_other_labels(caplog):

@@ -7,6 +7,7 @@ from peft import LoraConfig
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.metrics import quality
 from trl_vlm_halluc.objects import load_vocabulary
+from trl_vlm_halluc.ppo.logs import object_metrics
 from trl_vlm_halluc.rewards import ChairReward, FaithfulCaptionReward, LengthReward, ObjectF1Reward
 from trl_vlm_halluc.rewards.prose import degeneracy
 
@@ -118,6 +119,20 @@ def test_a_denial_costs_less_than_an_invention():
 def test_an_uncertain_object_is_between_true_and_invented():
     others = ["dog", "person", "bench"]
     assert faithful(LONG, others) < faithful(LONG, others, uncertain_objects=[["frisbee"]]) <= faithful(LONG)
+
+
+def test_no_reward_reads_reasoning():
+    thought, caption = "<think>Could be a giraffe.</think>", "A dog chases a cat."
+    for reward in FaithfulCaptionReward(), ObjectF1Reward(), ChairReward(), LengthReward():
+        plain, after_thought = reward([caption, thought + caption], objects=[["dog"]] * 2)
+        assert plain == after_thought
+    start, end, _ = FaithfulCaptionReward().credit([thought + caption], objects=[["dog"]])[0][0]
+    assert (thought + caption)[start:end] == "dog"
+
+
+def test_the_training_log_does_not_count_doubt_as_invention():
+    rows = [{"objects": ["dog"], "uncertain_objects": ["cat"]}, {"objects": ["dog"]}, {}]
+    assert object_metrics(["A dog and a cat."] * 3, rows, load_vocabulary())["chair_s"] == 0.5
 
 
 def test_the_papers_rewards():

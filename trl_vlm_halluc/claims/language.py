@@ -49,7 +49,7 @@ def is_english(text: str) -> bool:
     if foreign > english and (words[0] in _OPENERS or foreign >= max(2, len(words) / 4)):
         return False
     longest_item = max(map(len, items))
-    if english > len(words) / 8 or longest_item < _FEWEST_WORDS:
+    if english >= len(words) / 10 or longest_item < _FEWEST_WORDS:
         return True
     return dict(_identifier().rank(sample.lower()))["en"] > _UNLIKELY
 

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from trl_vlm_halluc.claims.claim import Verdict
+from trl_vlm_halluc.claims.listed import listed_verdict
 from trl_vlm_halluc.clients import Client, Reply, Request, ask_all, load_client
 from trl_vlm_halluc.data import ImageId
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation.defaults import MAX_VERDICT_TOKENS
 from trl_vlm_halluc.evaluation.json_replies import NoVerdict, json_object, report_unscored
 from trl_vlm_halluc.metrics import Tally
+from trl_vlm_halluc.metrics.non_answers import split_answers
 from trl_vlm_halluc.metrics.text import words
 from trl_vlm_halluc.storage import StrPath
 
@@ -38,9 +41,10 @@ Labels: {labels}"""
 @dataclass(frozen=True)
 class CCEvalResult:
     model: str
-    per_caption: list[dict[str, Any]]  # image_id, caption, true, invented, covered, missed
-    unscored: dict[ImageId, str]
+    per_caption: list[dict[str, Any]]  # image_id, caption, true, invented, unsure, covered, missed
+    unscored: dict[ImageId, str]  # for want of a verdict
     tally: Tally  # cceval_s, cceval_i, coverage, objects, length
+    non_answers: dict[ImageId, str]
 
 
 def score_cceval(
@@ -48,10 +52,15 @@ def score_cceval(
     labels: Mapping[ImageId, Iterable[str]],
     model: Client | StrPath,
     max_new_tokens: int = MAX_VERDICT_TOKENS,
+    uncertain: Mapping[ImageId, Iterable[str]] | None = None,
 ) -> CCEvalResult:
-    """Score each caption against its image's labels, which may be any words. It takes up to two calls a caption."""
+    """Score each caption against its image's labels, which may be any words. It takes up to two calls a caption.
+
+    An object that matches only a label in `uncertain`, which a detector doubted, is neither true nor invented.
+    """
     if unlabelled := [image_id for image_id in captions if image_id not in labels]:
         raise InputError(f"These images have no object labels: {listed(unlabelled)}.")
+    captions, non_answers = split_answers(captions)
     client = load_client(model)
     unscored: dict[ImageId, str] = {}
 
@@ -60,8 +69,8 @@ def score_cceval(
         replies = ask_all(client, requests, max_new_tokens, total=len(prompts), description=description)
         return zip(prompts, (reply for (reply,) in replies), strict=True)
 
-    mentioned: dict[ImageId, list[str]] = {key: [] for key, caption in captions.items() if not caption.strip()}
-    prompts = {key: EXTRACT.format(caption=_quoted(text)) for key, text in captions.items() if text.strip()}
+    mentioned: dict[ImageId, list[str]] = {}
+    prompts = {key: EXTRACT.format(caption=_quoted(text)) for key, text in captions.items()}
     for image_id, reply in ask(prompts, "Extracting objects"):
         try:
             mentioned[image_id] = _names(json_object(reply).get("objects"))
@@ -69,21 +78,23 @@ def score_cceval(
             unscored[image_id] = str(reason)
 
     known = {image_id: _names(list(labels[image_id])) for image_id in mentioned}
+    doubted = {image_id: _names(list((uncertain or {}).get(image_id, ()))) for image_id in mentioned}
+    offered = {image_id: sorted({*known[image_id], *doubted[image_id]}) for image_id in mentioned}
     matches: dict[ImageId, dict[str, list[str]]] = {key: {} for key, names in mentioned.items() if not names}
     prompts = {
-        key: MATCH.format(mentioned=_quoted(names), labels=_quoted(known[key]))
+        key: MATCH.format(mentioned=_quoted(names), labels=_quoted(offered[key]))
         for key, names in mentioned.items()
         if names
     }
     for image_id, reply in ask(prompts, "Matching objects"):
         try:
-            matches[image_id] = _read_matches(reply, mentioned[image_id], known[image_id])
+            matches[image_id] = _read_matches(reply, mentioned[image_id], offered[image_id])
         except NoVerdict as reason:
             unscored[image_id] = str(reason)
 
     report_unscored(unscored, len(captions), client.name)
-    rows = [_row(key, caption, matches[key], known[key]) for key, caption in captions.items() if key in matches]
-    return CCEvalResult(client.name, rows, unscored, _tally(rows))
+    rows = [_row(key, text, matches[key], known[key], doubted[key]) for key, text in captions.items() if key in matches]
+    return CCEvalResult(client.name, rows, unscored, _tally(rows), non_answers)
 
 
 def _quoted(value: object) -> str:
@@ -102,13 +113,17 @@ def _read_matches(reply: Reply, mentioned: list[str], labels: list[str]) -> dict
     return {name: sorted({name, *_names(said.get(name))}.intersection(labels)) for name in mentioned}
 
 
-def _row(image_id: ImageId, caption: str, matches: dict[str, list[str]], labels: list[str]) -> dict[str, Any]:
-    covered = {label for found in matches.values() for label in found}
+def _row(
+    image_id: ImageId, caption: str, matches: dict[str, list[str]], labels: list[str], doubted: list[str]
+) -> dict[str, Any]:
+    verdicts = {name: listed_verdict(found, set(labels), set(doubted)) for name, found in matches.items()}
+    covered = {label for found in matches.values() for label in found}.intersection(labels)
     return {
         "image_id": image_id,
         "caption": caption,
-        "true": [name for name, found in matches.items() if found],
-        "invented": [name for name, found in matches.items() if not found],
+        "true": [name for name, verdict in verdicts.items() if verdict is Verdict.TRUE],
+        "invented": [name for name, verdict in verdicts.items() if verdict is Verdict.FALSE],
+        "unsure": [name for name, verdict in verdicts.items() if verdict is Verdict.UNSURE],
         "covered": sorted(covered),
         "missed": [label for label in labels if label not in covered],
     }

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from trl_vlm_halluc.claims.replies import without_reasoning
 from trl_vlm_halluc.clients import Reply, Status
 from trl_vlm_halluc.data import ImageId
 from trl_vlm_halluc.errors import InputError, listed
@@ -20,10 +21,12 @@ def json_object(reply: Reply) -> dict[str, Any]:
     """The last JSON object in a finished reply, which may have prose, drafts or a code fence around it."""
     if reply.status != Status.COMPLETE:
         raise NoVerdict(reply.status)
+    if (text := without_reasoning(reply.text)) is None:
+        raise NoVerdict(Status.TRUNCATED)
     found, position = None, 0
-    while (position := reply.text.find("{", position)) >= 0:
+    while (position := text.find("{", position)) >= 0:
         try:
-            found, position = json.JSONDecoder().raw_decode(reply.text, position)
+            found, position = json.JSONDecoder().raw_decode(text, position)
         except json.JSONDecodeError:
             position += 1
     if found is None:

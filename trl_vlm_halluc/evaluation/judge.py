@@ -20,6 +20,7 @@ from trl_vlm_halluc.evaluation.defaults import MAX_VERDICT_TOKENS
 from trl_vlm_halluc.evaluation.json_replies import NoVerdict, json_object, report_unscored
 from trl_vlm_halluc.evaluation.photos import PhotoIndex, undecoded_images
 from trl_vlm_halluc.metrics import Tally
+from trl_vlm_halluc.metrics.non_answers import split_answers
 from trl_vlm_halluc.storage import StrPath
 
 CRITERIA = {
@@ -47,6 +48,7 @@ class JudgeResult:
     per_image: list[dict[str, Any]]  # image_id, the order shown, and each system's marks
     unscored: dict[ImageId, str]
     tallies: dict[str, Tally]  # for each system: the criteria and their total
+    non_answers: dict[str, dict[ImageId, str]]  # for each system. Such a photo is left out for all of them
 
 
 def judge_captions(
@@ -68,6 +70,12 @@ def judge_captions(
     for name, own in captions.items():
         if missing := [index.ids[row] for row in rows if row not in own]:
             raise InputError(f"{name} has no caption for {listed(missing)}. All systems must describe the same images.")
+    non_answers = {}
+    for name, own in captions.items():
+        answers, non_answers[name] = split_answers({index.ids[row]: own[row] for row in own}, f"captions of {name}")
+        captions[name] = {row: answers[index.ids[row]] for row in own if index.ids[row] in answers}
+    if not (rows := [row for row in rows if all(row in own for own in captions.values())]):
+        raise InputError("There is no image that every system describes: each has a non-answer from one of them.")
 
     orders = [random.Random(f"{seed} {index.ids[row]}").sample(list(systems), len(systems)) for row in rows]
     requests = (
@@ -84,7 +92,7 @@ def judge_captions(
         except NoVerdict as reason:
             unscored[index.ids[row]] = str(reason)
     report_unscored(unscored, len(rows), client.name)
-    return JudgeResult(client.name, judged, unscored, {name: _tally(judged, name) for name in systems})
+    return JudgeResult(client.name, judged, unscored, {name: _tally(judged, name) for name in systems}, non_answers)
 
 
 def _instruction(descriptions: list[str]) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from trl_vlm_halluc.data import ImageId
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.metrics import Tally, quality
+from trl_vlm_halluc.metrics.non_answers import split_answers
 from trl_vlm_halluc.metrics.text import words
 
 logger = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ class QualityResult:
     bleu: float | None  # one figure for all captions, and no mean over them, so it is not in the tally
     tally: Tally
     without_references: list[ImageId]  # left out
+    non_answers: dict[ImageId, str]  # left out too
 
 
 def score_quality(
@@ -33,6 +35,7 @@ def score_quality(
     """Score the captions whose images have reference captions. Length comes too: it sways all of these."""
     if unknown := set(metrics) - set(METRICS):
         raise InputError(f"Unknown metrics: {listed(sorted(unknown))}. Choose from {listed(METRICS)}.")
+    captions, non_answers = split_answers(captions)
     ids = [image_id for image_id in captions if references.get(image_id)]
     if not ids:
         raise InputError("None of these images has reference captions. Give COCO's captions or Karpathy's JSON.")
@@ -50,4 +53,5 @@ def score_quality(
         quality.bleu(texts, truths) if "bleu" in metrics else None,
         Tally.of(ids, {name: (np.array(column), np.ones(len(ids))) for name, column in values.items()}),
         without,
+        non_answers,
     )

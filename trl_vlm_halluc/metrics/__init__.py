@@ -1,9 +1,10 @@
 """CHAIR, object F1, POPE, caption quality and their intervals."""
 
+lazy from trl_vlm_halluc.claims.listed import ObjectMatch, match_objects
+
 lazy from .answers import asked_object, parse_answer
 lazy from .chair import PROTOCOLS, ChairResult, chair_scores, load_protocol, score_chair
 lazy from .intervals import Estimate, Tally, paired_differences
-lazy from .matching import ObjectMatch, match_objects
 lazy from .modules import metric_path
 lazy from .pope import PopeResult, score_pope
 lazy from .pope_questions import POPE_SETTINGS, build_pope_questions

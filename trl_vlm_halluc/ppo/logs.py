@@ -51,14 +51,19 @@ def caption_series(completions: Sequence[Completion], scores: Scores) -> dict[st
 
 
 def object_metrics(
-    captions: list[str], objects: list[Sequence[str] | None], vocabulary: Vocabulary
+    captions: Sequence[str], rows: Sequence[Mapping[str, Any]], vocabulary: Vocabulary
 ) -> dict[str, float]:
-    """CHAIR against the data set's `objects`, where it has them."""
-    labelled = [pair for pair in zip(captions, objects, strict=True) if pair[1] is not None]
-    if not (labelled := gather_object(labelled)):
+    """CHAIR against the rows' `objects` and `uncertain_objects`, where they have them."""
+    own = [
+        (caption, row["objects"], row.get("uncertain_objects"))
+        for caption, row in zip(captions, rows, strict=True)
+        if row.get("objects") is not None
+    ]
+    if not (labelled := gather_object(own)):
         return {}
-    scores = chair_scores([caption for caption, _ in labelled], [names for _, names in labelled], vocabulary)
-    return {name: scores[name] for name in ("chair_s", "chair_i", "precision", "recall", "f1")}
+    texts, objects, uncertain = zip(*labelled, strict=True)
+    scores = chair_scores(texts, objects, vocabulary, uncertain)
+    return {name: scores[name] for name in ("chair_s", "chair_i", "precision", "recall", "f1", "non_answer_ratio")}
 
 
 def rollout_metrics(
@@ -77,8 +82,8 @@ def rollout_metrics(
     metrics["objective/non_score_reward"] = -kl_coef * metrics["objective/kl"]
     metrics["objective/rlhf_reward"] = metrics["objective/scores"] + metrics["objective/non_score_reward"]
     metrics["val/num_eos_tokens"] = sum(gather_object([not completion.truncated for completion in completions]))
-    objects = [example.row.get("objects") for example in examples]
-    return metrics | object_metrics([completion.text for completion in completions], objects, vocabulary)
+    rows = [example.row for example in examples]
+    return metrics | object_metrics([completion.text for completion in completions], rows, vocabulary)
 
 
 def update_metrics(series: Series) -> dict[str, float]:

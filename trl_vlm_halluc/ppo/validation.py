@@ -22,7 +22,7 @@ def greedy_metrics(
     start = time.perf_counter()
     share = range(args.process_index, len(photos), args.world_size)
     series: dict[str, list[Any]] = defaultdict(list)
-    captions, objects = [], []
+    captions, labels = [], []
     with tqdm(total=len(share), desc="Evaluating", unit="photo", leave=False, disable=args.disable_tqdm) as bar:
         for part in batches(len(share), args.per_device_eval_batch_size):
             examples = [photos.example(index, args.instructions[0]) for index in share[part]]
@@ -31,7 +31,7 @@ def greedy_metrics(
             for name, values in logs.caption_series(completions, scorer(examples, completions, trainer_state)).items():
                 series[name] += values
             captions += [completion.text for completion in completions]
-            objects += [example.row.get("objects") for example in examples]
+            labels += [{name: e.row.get(name) for name in ("objects", "uncertain_objects")} for e in examples]
             bar.update(len(examples))
-    metrics = logs.means(series) | logs.object_metrics(captions, objects, vocabulary)
+    metrics = logs.means(series) | logs.object_metrics(captions, labels, vocabulary)
     return {"reward": metrics.pop("objective/scores"), **metrics, "runtime": time.perf_counter() - start}

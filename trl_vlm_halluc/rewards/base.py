@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from trl_vlm_halluc.claims.replies import blank_reasoning
 from trl_vlm_halluc.errors import InputError
 
 Completions = Sequence[str | list[dict[str, Any]]]
@@ -37,7 +38,7 @@ class Reward:
                 raise InputError(f"{type(self).__name__} needs the data set to have a column '{name}'.")
             if any(row is None or isinstance(row, str) for row in columns[name]):
                 raise InputError(f"{type(self).__name__} needs a list of strings in every row of '{name}'.")
-        return [text_of(completion) for completion in completions]
+        return [blank_reasoning(text_of(completion)) for completion in completions]
 
     def score(self, captions: list[str], **columns: Any) -> list[float]:
         raise NotImplementedError

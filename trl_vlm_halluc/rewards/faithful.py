@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from trl_vlm_halluc.claims.claim import Verdict
+from trl_vlm_halluc.claims.listed import ObjectMatch, match_objects
 from trl_vlm_halluc.metrics.text import VAGUE_NOUNS, WORD
-from trl_vlm_halluc.objects import Mention, load_vocabulary
+from trl_vlm_halluc.objects import load_vocabulary
 from trl_vlm_halluc.rewards.base import Completions, Credit, Reward
 from trl_vlm_halluc.rewards.prose import degeneracy
 
@@ -63,6 +65,7 @@ class FaithfulCaptionReward(Reward):
         total = sum(credit.value for credit in credits)
         if not self.prose_penalty:
             return total
+        caption = caption.strip()
         # What is not prose also loses what it earned, or naming enough objects would pay for the penalty.
         return total - degeneracy(caption, self.vocabulary.find(caption)) * (self.prose_penalty + max(total, 0))
 
@@ -72,31 +75,31 @@ class FaithfulCaptionReward(Reward):
         uncertain = columns.get("uncertain_objects") or [()] * len(captions)
         return [list(self._credit(*row)) for row in zip(captions, columns["objects"], uncertain, strict=True)]
 
-    def _credit(self, caption: str, present: Sequence[str] | None, uncertain: Sequence[str] | None) -> Iterator[Credit]:
-        mentions, classes_of = self.vocabulary.find(caption), self.vocabulary.classes_of
-        yield from self._object_credit(mentions, classes_of(present), classes_of(uncertain))
-        yield from self._denial_credit(caption, {mention.name for mention in mentions})
+    def _credit(self, caption: str, present: Sequence[str], uncertain: Sequence[str] | None) -> Iterator[Credit]:
+        match = match_objects(caption, present, self.vocabulary, uncertain)
+        yield from self._object_credit(match)
+        yield from self._denial_credit(caption, set(match.verdicts))
         yield from self._wording_credit(caption)
 
-    def _object_credit(self, mentions: list[Mention], present: set[str], uncertain: set[str]) -> Iterator[Credit]:
+    def _object_credit(self, match: ObjectMatch) -> Iterator[Credit]:
         """A class's first mention gets the change in F1 that it causes, so these changes add up to the F1."""
         seen: set[str] = set()
         true = invented = 0
-        f1 = 0.0
-        for name, start, end in mentions:
+        f1, present = 0.0, len(match.true | match.missed)
+        for name, start, end in match.mentions:
             is_new = name not in seen
             seen.add(name)
-            if name in present:
+            if match.verdicts[name] is Verdict.TRUE:
                 true += is_new
                 term = self.true_bonus * is_new
-            elif name in uncertain:
+            elif match.verdicts[name] is Verdict.UNSURE:
                 term = -self.uncertain_penalty * is_new
             elif is_new:
                 term = -self.invented_penalty - self.first_invented_penalty * (invented == 0)
                 invented += 1
             else:
                 term = -self.repeated_invented_penalty
-            previous, f1 = f1, 2 * true / max(true + invented + len(present), 1)
+            previous, f1 = f1, 2 * true / max(true + invented + present, 1)
             if value := f1 - previous + term:
                 yield Credit(start, end, value)
 

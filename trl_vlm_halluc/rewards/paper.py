@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from trl_vlm_halluc.claims.listed import match_objects
 from trl_vlm_halluc.errors import InputError
-from trl_vlm_halluc.metrics import match_objects, quality
+from trl_vlm_halluc.metrics import quality
 from trl_vlm_halluc.metrics.text import words
 from trl_vlm_halluc.objects import load_vocabulary
 from trl_vlm_halluc.rewards.base import Reward
@@ -54,12 +55,8 @@ class ChairReward(Reward):
         self.vocabulary = load_vocabulary(vocabulary)
 
     def score(self, captions: list[str], **columns: Any) -> list[float]:
-        rewards = []
-        for caption, objects in zip(captions, columns["objects"], strict=True):
-            match = match_objects(caption, objects, self.vocabulary)
-            invented = sum(mention.name in match.invented for mention in match.mentions)
-            rewards.append(1 - invented / max(len(match.mentions), 1))
-        return rewards
+        pairs = zip(captions, columns["objects"], strict=True)
+        return [1 - match_objects(caption, objects, self.vocabulary).chair_i for caption, objects in pairs]
 
 
 class LengthReward(Reward):

@@ -9,7 +9,8 @@ from trl_vlm_halluc.metrics.modules import base
 class ObjectF1(base.CheckedMetric):
     summary = "Precision, recall and F1 of the distinct objects that captions name, against those in their images."
     inputs = (
-        "predictions: captions. references: each image's objects. Options: protocol, vocabulary, synonyms, image_ids."
+        "predictions: captions. references: each image's objects. "
+        "Options: uncertain, protocol, vocabulary, synonyms, image_ids."
     )
 
     def _compute(self, predictions: list[str], references: list[list[str]], **options: Any) -> dict[str, Any]:
