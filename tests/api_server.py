@@ -32,6 +32,7 @@ class Ending:
     text: str = ""
     tokens: int = 5
     reasoning_tokens: int = 0
+    reasoning: str = ""  # sent beside the text, with no count of its tokens
 
 
 @dataclass
@@ -85,6 +86,8 @@ def read_call(body):
 def openai_body(ending):
     refused = ending.kind == "refusal"
     message = {"role": "assistant", "content": None if refused else ending.text, "refusal": "No." if refused else None}
+    if ending.reasoning:
+        message["reasoning_content"] = ending.reasoning
     reason = {"filter": "content_filter", "length": "length"}.get(ending.kind, "stop")
     usage = {
         "completion_tokens": ending.tokens,
@@ -96,12 +99,16 @@ def openai_body(ending):
 def anthropic_body(ending):
     if ending.kind == "filter":
         return Failure(400, "Output blocked by content filtering policy")
-    thinking = [{"type": "thinking", "thinking": "", "signature": ""}] if ending.reasoning_tokens else []
+    thinking = [{"type": "thinking", "thinking": "", "signature": ""}] if ending.reasoning else []
     return {
         "type": "message",
         "content": [*thinking, {"type": "text", "text": ending.text}],
         "stop_reason": {"refusal": "refusal", "length": "max_tokens"}.get(ending.kind, "end_turn"),
-        "usage": {"input_tokens": 1, "output_tokens": ending.tokens},
+        "usage": {
+            "input_tokens": 1,
+            "output_tokens": ending.tokens,
+            "output_tokens_details": {"thinking_tokens": ending.reasoning_tokens},
+        },
     }
 
 

@@ -7,10 +7,10 @@ import pytest
 from api_server import KEY, Ending, Failure, serve
 from PIL import Image
 
-from trl_vlm_halluc.clients import Reply, Request, Status, load_client, resuming
-from trl_vlm_halluc.clients.api import finished
+from trl_vlm_halluc.clients import Reply, Request, Status, ask_all, load_client, progress, resuming
 from trl_vlm_halluc.clients.local import LocalClient
 from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.models.generation import Completion
 from trl_vlm_halluc.storage import Output
 
 RED, BLUE = Image.new("RGB", (32, 24), "red"), Image.new("RGB", (32, 24), "blue")
@@ -29,6 +29,19 @@ def connect(request, server):
 
 def ask(client, *prompts, image=RED, limit=150):
     return next(client.ask([Request(image, prompts)], limit))
+
+
+def local_model(write, calls=None):
+    """`write(prompt, limit)` gives a text of one token a word, and whether it was cut off."""
+
+    def generate(images, prompts, max_new_tokens, **options):
+        if calls is not None:
+            calls.append(prompts)
+        written = (write(prompt, max_new_tokens) for prompt in prompts)
+        return [Completion(text, [0] * (max_new_tokens if cut else len(text.split())), cut) for text, cut in written]
+
+    family = SimpleNamespace(context_length=4096)
+    return LocalClient(SimpleNamespace(generate=generate, fingerprint="f", trained_on=[], family=family), "mine")
 
 
 def test_calls_run_at_once_and_replies_keep_their_order(server, connect):
@@ -79,6 +92,10 @@ def test_a_damaged_cache_entry_is_asked_again(server, connect, unfinished, priva
         (Ending("length", "A photo of", tokens=3), Status.TRUNCATED),
         (Ending("length", "A", tokens=150, reasoning_tokens=149), Status.TRUNCATED),
         (Ending("length", "", tokens=150), Status.TRUNCATED),
+        (Ending("stop", "<think>Could be a giraffe."), Status.TRUNCATED),
+        (Ending("length", "<think>Could be a giraffe.", tokens=150), Status.TRUNCATED),
+        (Failure(400, "Could not finish because max_tokens or model output limit was reached."), Status.TRUNCATED),
+        (Ending("stop", "<think>Hmm.</think>"), Status.EMPTY),
         (Ending("stop", " "), Status.EMPTY),
     ],
 )
@@ -109,7 +126,8 @@ def test_reaching_our_own_limit_is_an_answer(server, connect, unfinished):
     ],
 )
 def test_refusals_in_plain_words(text, refused):
-    assert (finished(text).status == Status.REFUSED) == refused
+    (reply,) = ask(local_model(lambda prompt, limit: (text, False)), "a")
+    assert (reply.status == Status.REFUSED) == refused
 
 
 def test_rate_limits_and_server_errors_are_waited_out(server, connect):
@@ -187,14 +205,122 @@ def test_a_photo_is_sent_upright_small_and_without_metadata(server, connect, tmp
 
 def test_a_local_model_gets_all_of_a_photos_new_prompts_in_one_call():
     calls = []
-
-    def generate(images, prompts, max_new_tokens):
-        calls.extend([prompts] if prompts else [])
-        return [SimpleNamespace(text=prompt.upper(), truncated=prompt == "long") for prompt in prompts]
-
-    client = LocalClient(SimpleNamespace(generate=generate, fingerprint="f", trained_on=[]), "mine")
+    client = local_model(lambda prompt, limit: (prompt.upper(), prompt == "long"), calls)
     ask(client, "a")
     assert ask(client, "long", "a", "b", "b") == [Reply("LONG", Status.TOKEN_LIMIT), Reply("A"), Reply("B"), Reply("B")]
     assert calls == [["a"], ["long", "b"]]
     with pytest.raises(InputError, match="text alone"):
         ask(client, "a", image=None)
+
+
+def test_a_served_model_is_asked_again_outside_a_job(server, connect, private_cache):
+    ask(connect(), "a")
+    server.respond = lambda call: "New weights."
+    assert ask(connect(), "a") == [Reply("New weights.")] and not list(private_cache.rglob("*.json"))
+
+
+THOUGHT = "Okay, let me see. " + "Big cat? " * 250  # about 500 tokens of one word each
+
+
+def thinker(style, answer):
+    """A model that thinks first, and stops at whatever limit it is given."""
+
+    def respond(call):
+        thought = THOUGHT.split()[: call.limit]
+        said = answer.split()[: call.limit - len(thought)]
+        kind, tokens = "stop" if said == answer.split() else "length", len(thought) + len(said)
+        thought, said = " ".join(thought), " ".join(said)
+        if style == "counted":
+            return Ending(kind, said, tokens, reasoning_tokens=len(thought.split()))
+        if style == "apart":
+            return Ending(kind, said, tokens, reasoning=thought)
+        if style == "error":
+            return said or Failure(400, "max_tokens or model output limit was reached")
+        return Ending(kind, "<think>" * (style == "tags") + thought + (said and f"</think>{said}"), tokens)
+
+    return respond
+
+
+@pytest.mark.parametrize("style", ["counted", "apart", "tags", "closing tag", "error"])
+def test_a_model_that_thinks_gets_room_to_answer(server, connect, style):
+    server.respond = thinker(style, "A person.")
+    assert ask(connect(concurrency=1), "a", "b") == [Reply("A person.")] * 2
+    assert [call.limit for call in server.calls] == [150, 150 + 8192, 150 + 8192]
+    assert ask(connect(reasoning_tokens=100), "a")[0] == Reply("", Status.TRUNCATED)
+
+
+@pytest.mark.parametrize("style", ["counted", "apart", "tags", "closing tag"])
+def test_the_limit_still_holds_for_the_answer_of_a_model_that_thinks(server, connect, style):
+    server.respond = thinker(style, "dog " * 400)
+    (reply,) = ask(connect(), "a")
+    assert reply.status == Status.TOKEN_LIMIT and set(reply.text.split()) == {"dog"}
+    assert len(reply.text.split()) == pytest.approx(150, rel=0.15)
+
+
+def test_a_caption_that_only_sounds_like_reasoning_is_kept(server, connect):
+    words = ("Let me describe a " + "big " * 200).split()
+    server.respond = lambda call: Ending(
+        "length" if call.limit < len(words) else "stop", " ".join(words[: call.limit]), min(call.limit, len(words))
+    )
+    (reply,) = ask(connect(), "a")
+    assert reply.status == Status.TOKEN_LIMIT and len(reply.text.split()) == pytest.approx(150, abs=3)
+
+
+def test_the_room_shrinks_to_fit_a_small_context(server, connect):
+    too_large = Failure(400, "'max_tokens' or 'max_completion_tokens' is too large. The maximum context length is 2048")
+    server.respond = lambda call: too_large if call.limit > 2000 else thinker("tags", "A person.")(call)
+    assert ask(connect(concurrency=1), "a", "b") == [Reply("A person.")] * 2
+    assert [call.body["max_tokens"] for call in server.calls[-2:]] == [150 + 1024] * 2
+
+
+def test_a_local_model_that_thinks_gets_room_too():
+    def write(prompt, limit):
+        ending = thinker("closing tag", "Yes")(SimpleNamespace(limit=limit))
+        return ending.text, ending.kind == "length"
+
+    assert ask(local_model(write), "a", "b") == [Reply("Yes")] * 2
+
+
+@pytest.mark.parametrize(
+    ("provider", "effort", "sent"),
+    [
+        ("openai", "low", {"reasoning_effort": "low"}),
+        ("anthropic", "low", {"output_config": {"effort": "low"}}),
+        ("anthropic", "none", {"thinking": {"type": "disabled"}}),
+    ],
+)
+def test_the_effort_is_sent_and_makes_another_model(server, provider, effort, sent):
+    client = load_client(f"{provider}:m", reasoning_effort=effort)
+    ask(client, "a")
+    assert sent.items() <= server.calls[0].body.items()
+    assert client.fingerprint != load_client(f"{provider}:m").fingerprint
+
+
+@pytest.mark.parametrize(
+    ("content", "reply"),
+    [
+        ([{"type": "text", "text": "A dog"}, {"type": "text", "text": " runs."}], Reply("A dog runs.")),
+        ([{"type": "thinking", "thinking": [{"type": "text", "text": "A cat?"}]}, "A dog."], Reply("A dog.")),
+        ([{"type": "refusal", "refusal": "No."}], Reply("No.", Status.REFUSED)),
+        ([], Reply("", Status.EMPTY)),
+    ],
+)
+def test_content_may_be_a_list_of_parts(server, content, reply):
+    server.respond = lambda call: Ending("stop", content)
+    assert ask(load_client("openai:m"), "a") == [reply]
+
+
+def test_the_bar_moves_with_each_picture_and_token_of_a_batch(tiny_model_dir, monkeypatch):
+    seen, update = [], progress.tqdm.update
+    client = load_client(tiny_model_dir)
+    monkeypatch.setattr(progress.tqdm, "update", lambda bar, step: (update(bar, step), seen.append(bar.n)))
+    ask_all(client, [Request(RED, ["a"]), Request(BLUE, ["a"])], 4, total=2, description="")
+    assert sorted(set(seen)) == [0.5, 1, 1.25, 1.5, 1.75, 2]
+
+
+def test_the_bars_clock_runs_while_a_service_is_silent(server, connect, monkeypatch):
+    ticks = threading.Semaphore(0)
+    monkeypatch.setattr(progress, "REFRESH_SECONDS", 0.001)
+    monkeypatch.setattr(progress.tqdm, "refresh", lambda bar, **options: ticks.release())
+    server.respond = lambda call: "Moved." if all(ticks.acquire(timeout=20) for _ in range(5)) else "Stood still."
+    assert ask_all(connect(), [Request(RED, ["a"])], 9, total=1, description="") == [[Reply("Moved.")]]

@@ -3,11 +3,21 @@
 import argparse
 
 from trl_vlm_halluc.cli.outputs import add_overwrite_argument
+from trl_vlm_halluc.clients.base import REASONING_TOKENS
 from trl_vlm_halluc.evaluation.defaults import MAX_VERDICT_TOKENS
 from trl_vlm_halluc.prompts import DEFAULT_PROMPT, MAX_CAPTION_TOKENS
 lazy from trl_vlm_halluc.clients import Client, load_client
 
-_OPTIONS = ("base_url", "concurrency", "timeout", "max_retries", "image_splitting", "dtype")
+_OPTIONS = (
+    "base_url",
+    "concurrency",
+    "timeout",
+    "max_retries",
+    "reasoning_effort",
+    "reasoning_tokens",
+    "image_splitting",
+    "dtype",
+)
 
 
 def add_client_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
@@ -22,6 +32,17 @@ def add_client_arguments(parser: argparse.ArgumentParser, required: bool = True)
     group.add_argument("--concurrency", type=int, metavar="N", help="API calls under way at once (default: 8).")
     group.add_argument("--timeout", type=float, metavar="SECONDS", help="Time allowed for an API call (default: 120).")
     group.add_argument("--max_retries", type=int, metavar="N", help="Retries of an API call that fails (default: 8).")
+    group.add_argument(
+        "--reasoning_effort",
+        choices=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
+        help="How hard an API model thinks. Each model takes only some of these (default: its own).",
+    )
+    group.add_argument(
+        "--reasoning_tokens",
+        type=int,
+        metavar="N",
+        help=f"What a model that thinks may spend on top of --max_new_tokens (default: {REASONING_TOKENS}).",
+    )
     group.add_argument(
         "--image_splitting",
         action=argparse.BooleanOptionalAction,

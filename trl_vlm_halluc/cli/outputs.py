@@ -12,7 +12,8 @@ lazy from trl_vlm_halluc.data.ids import IMAGE_SUFFIXES
 _INPUTS = """annotations answers baseline bertscore_model captions config data dataset_name detector encoder judge
 localiser model_name_or_path others questions router run scores synonyms verifier vocabulary"""
 # Those that leave an output's content as it is.
-_NOT_THE_JOB = """concurrency flags_given json max_retries output output_dir overwrite per_class report table timeout"""
+_NOT_THE_JOB = """concurrency flags_given json max_retries output output_dir overwrite per_class reasoning_tokens
+report table timeout"""
 
 
 def add_overwrite_argument(parser: argparse._ActionsContainer, folder: bool = False) -> None:

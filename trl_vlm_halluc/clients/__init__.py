@@ -2,6 +2,6 @@
 
 lazy from .base import Client, Reply, Request, Status, ask_all
 lazy from .load import load_client
-lazy from .unfinished import resuming
+lazy from .unfinished import forget_replies, resuming
 
-__all__ = ["Client", "Reply", "Request", "Status", "ask_all", "load_client", "resuming"]
+__all__ = ["Client", "Reply", "Request", "Status", "ask_all", "forget_replies", "load_client", "resuming"]

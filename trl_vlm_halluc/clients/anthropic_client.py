@@ -3,9 +3,17 @@
 import re
 from typing import Any
 
-from trl_vlm_halluc.clients.api import APIClient, finished, out_of_tokens
-from trl_vlm_halluc.clients.base import Reply, Status
+from trl_vlm_halluc.clients.api import APIClient
+from trl_vlm_halluc.clients.base import Status
+from trl_vlm_halluc.clients.reasoning import Draft
 from trl_vlm_halluc.errors import InputError
+
+_STATUSES = {
+    "end_turn": Status.COMPLETE,
+    "stop_sequence": Status.COMPLETE,
+    "max_tokens": Status.TOKEN_LIMIT,
+    "refusal": Status.REFUSED,
+}
 
 
 class AnthropicClient(APIClient):
@@ -14,21 +22,26 @@ class AnthropicClient(APIClient):
     key_variable = "ANTHROPIC_API_KEY"
     filter_error = re.compile(r"content filtering", re.IGNORECASE)
 
-    def _send(self, jpeg: str | None, prompt: str, max_new_tokens: int) -> Reply:
+    def _send(self, jpeg: str | None, prompt: str, max_tokens: int) -> Draft:
         content: list[dict[str, Any]] = [{"type": "text", "text": prompt}]
         if jpeg:
             content.insert(0, {"type": "image", "source": {"type": "base64", "media_type": "image/jpeg", "data": jpeg}})
+        options: dict[str, Any] = {}
+        if self.reasoning_effort == "none":
+            options["thinking"] = {"type": "disabled"}
+        elif self.reasoning_effort:
+            options["output_config"] = {"effort": self.reasoning_effort}
         response = self._sdk.messages.create(
-            model=self.model, max_tokens=max_new_tokens, messages=[{"role": "user", "content": content}]
+            model=self.model, max_tokens=max_tokens, messages=[{"role": "user", "content": content}], **options
         )
         if getattr(response, "content", None) is None:
             raise InputError(f"{self.name}: the server's answer is no message. Check --base_url.")
 
-        text = "".join(block.text for block in response.content if block.type == "text").strip()
-        if response.stop_reason in ("end_turn", "stop_sequence"):
-            return finished(text)
-        if response.stop_reason == "refusal":
-            return Reply(text, Status.REFUSED)
-        if response.stop_reason == "max_tokens" and all(block.type == "text" for block in response.content):
-            return out_of_tokens(text, response.usage.output_tokens, max_new_tokens)
-        return Reply(text, Status.TRUNCATED)
+        usage = response.usage
+        return Draft(
+            "".join(block.text for block in response.content if block.type == "text"),
+            _STATUSES.get(response.stop_reason, Status.TRUNCATED),
+            getattr(usage, "output_tokens", None),
+            getattr(getattr(usage, "output_tokens_details", None), "thinking_tokens", None),
+            "" if any("thinking" in block.type for block in response.content) else None,  # a summary at best
+        )

@@ -1,4 +1,4 @@
-"""What the API clients share: concurrency, the picture's encoding, reading how a reply ended, and errors."""
+"""What the API clients share: concurrency, the picture's encoding, room to reason, and errors."""
 
 import base64
 import hashlib
@@ -11,8 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from trl_vlm_halluc import vision
-from trl_vlm_halluc.clients.base import Reply, Status
+from trl_vlm_halluc.clients.base import REASONING_TOKENS, Reply, Status
 from trl_vlm_halluc.clients.cache import CachedClient, Job
+from trl_vlm_halluc.clients.reasoning import Draft, Reasoning
 from trl_vlm_halluc.errors import InputError, import_extra
 
 CONCURRENCY = 8
@@ -20,14 +21,9 @@ TIMEOUT = 120.0
 MAX_RETRIES = 8
 MAX_SIDE = 2000  # pixels; keeps a camera's photo under the services' limits on size
 
-# Services often decline in plain words, with no flag. "I can't see a dog" is an answer, and so is
-# "I can't help with who this is, but the photo shows...".
-REFUSAL = re.compile(
-    r"(?:(?:I['’]m sorry|I am sorry|sorry|I apologi[sz]e|unfortunately)[,.!]? (?:but )?)?"
-    r"I(?: can['’]?t| cannot| won['’]t| will not|(?:['’]m| am) (?:unable|not able) to) "
-    r"(?:help|assist|comply|describe|provide|fulfill?|analy[sz]e|process|identify (?:people|individuals|who)|do that)"
-    r"(?![^.]*\bbut\b)[^.]*\.?(?!.*\b(?:however|but)\b).{0,120}",
-    re.IGNORECASE | re.DOTALL,
+_OUT_OF_TOKENS = re.compile(r"max_tokens or model output limit was reached")
+LIMIT_TOO_HIGH = re.compile(
+    r"context (?:length|window|limit)|max_\w*tokens.{0,40}(?:too large|>|must be)", re.IGNORECASE
 )
 
 
@@ -48,6 +44,8 @@ class APIClient(CachedClient):
         concurrency: int = CONCURRENCY,
         timeout: float = TIMEOUT,
         max_retries: int = MAX_RETRIES,
+        reasoning_effort: str | None = None,
+        reasoning_tokens: int = REASONING_TOKENS,
     ) -> None:
         if concurrency < 1:
             raise InputError(f"concurrency must be at least 1, not {concurrency}.")
@@ -64,13 +62,31 @@ class APIClient(CachedClient):
         self.model = model
         self.name = f"{self.provider}:{model}"
         # Hashed, because a URL may hold a password and the fingerprint is saved with results.
-        self.fingerprint = hashlib.sha256(f"{self.name} {self._sdk.base_url}".encode()).hexdigest()
+        identity = f"{self.name} {self._sdk.base_url} {reasoning_effort or ''}".strip()
+        self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()
+        self.reasoning_effort = reasoning_effort
+        self._reasoning = Reasoning(reasoning_tokens, thinks=reasoning_effort not in (None, "none"))
         self.concurrency = concurrency
         self.requests_per_batch = 16 * concurrency
 
     @abstractmethod
-    def _send(self, jpeg: str | None, prompt: str, max_new_tokens: int) -> Reply:
+    def _send(self, jpeg: str | None, prompt: str, max_tokens: int) -> Draft:
         """One call to the service. `jpeg` is in base 64."""
+
+    def _reply(self, jpeg: str | None, prompt: str, limit: int, room: int) -> Reply:
+        try:
+            draft = self._send(jpeg, prompt, limit + room)
+        except self._module.BadRequestError as error:
+            if self.filter_error.search(str(error)):
+                return Reply("", Status.FILTERED)
+            if _OUT_OF_TOKENS.search(str(error)):
+                draft = Draft("", Status.TOKEN_LIMIT, reasoning="")
+            elif room and LIMIT_TOO_HIGH.search(str(error)):  # the room was our idea, and a small context lacks it
+                self._reasoning.room = room // 2
+                return self._reply(jpeg, prompt, limit, room // 2)
+            else:
+                raise
+        return self._reasoning.read(draft, limit, room) or self._reply(jpeg, prompt, limit, self._reasoning.room)
 
     def _answer(self, jobs: list[Job], max_new_tokens: int) -> Generator[Reply]:
         pictures = {job.digest: job.image for job in jobs if job.digest}
@@ -80,11 +96,10 @@ class APIClient(CachedClient):
             if errors:  # the run is about to stop, so start no further call
                 raise errors[0]
             try:
-                return job.save(self._send(jpegs[job.digest] if job.digest else None, job.prompt, max_new_tokens))
+                jpeg = jpegs[job.digest] if job.digest else None
+                return job.save(self._reply(jpeg, job.prompt, max_new_tokens, self._reasoning.first_room))
             except self._module.APIError as error:
-                if isinstance(error, self._module.BadRequestError) and self.filter_error.search(str(error)):
-                    return Reply("", Status.FILTERED)
-                errors.append(self._explain(error))
+                errors.append(self._explain(error, is_kept=job.path is not None))
             raise errors[0]  # outside the handler: the SDK's exception may quote the key
 
         # Leaving this block waits for the calls under way, so even Ctrl-C saves what was paid for.
@@ -92,11 +107,12 @@ class APIClient(CachedClient):
             jpegs = dict(zip(pictures, pool.map(encode_jpeg, pictures.values()), strict=True))
             yield from pool.map(answer, jobs)
 
-    def _explain(self, error: Exception) -> InputError:
+    def _explain(self, error: Exception, is_kept: bool) -> InputError:
         message = str(error).replace(self._sdk.api_key, "***")[:500]
         if isinstance(error, self._module.AuthenticationError):
             message = f"the key in {self.key_variable} was not accepted."  # the service's text quotes part of it
-        return InputError(f"{self.name}: {message} Answers so far are saved: run the same command to go on.")
+        advice = " Answers so far are saved: run the same command to go on." if is_kept else ""
+        return InputError(f"{self.name}: {message}{advice}")
 
 
 def encode_jpeg(image: Any, max_side: int = MAX_SIDE, quality: int = 95) -> str:
@@ -107,16 +123,3 @@ def encode_jpeg(image: Any, max_side: int = MAX_SIDE, quality: int = 95) -> str:
     buffer = io.BytesIO()
     picture.save(buffer, "JPEG", quality=quality, subsampling=0)
     return base64.b64encode(buffer.getvalue()).decode()
-
-
-def finished(text: str) -> Reply:
-    """A reply that the service says ended by itself."""
-    if not text:
-        return Reply(text, Status.EMPTY)
-    return Reply(text, Status.REFUSED if REFUSAL.fullmatch(text) else Status.COMPLETE)
-
-
-def out_of_tokens(text: str, visible_tokens: int | None, max_new_tokens: int) -> Reply:
-    """A reply that ran out of tokens: ours, or fewer. Servers' counts can be a few tokens off."""
-    reached_our_limit = visible_tokens is None or visible_tokens >= 0.9 * max_new_tokens
-    return Reply(text, Status.TOKEN_LIMIT if text and reached_our_limit else Status.TRUNCATED)

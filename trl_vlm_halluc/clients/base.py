@@ -5,9 +5,10 @@ from enum import StrEnum
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
-from tqdm.auto import tqdm
+from trl_vlm_halluc.processes import shared
+lazy from trl_vlm_halluc.clients.progress import with_progress
 
-from trl_vlm_halluc.processes import is_main_process, shared
+REASONING_TOKENS = 8192  # what a model that thinks may spend before it answers
 
 
 class Status(StrEnum):
@@ -15,7 +16,7 @@ class Status(StrEnum):
 
     COMPLETE = "complete"
     TOKEN_LIMIT = "token_limit"  # used all the tokens that we allowed, as long captions do
-    TRUNCATED = "truncated"  # cut short by something else: the context window, or hidden reasoning
+    TRUNCATED = "truncated"  # cut short by something else: the context window, or reasoning that never ended
     REFUSED = "refused"
     FILTERED = "filtered"
     EMPTY = "empty"
@@ -56,9 +57,7 @@ def ask_all(
     """Every request's replies, with a progress bar."""
 
     def ask(part: slice) -> list[list[Reply]]:
-        replies = client.ask(islice(requests, part.start, None, part.step), max_new_tokens)
-        # Replies arrive a batch at a time, which only the overall mean turns into a steady estimate of the time left.
-        count = len(range(total)[part])
-        return list(tqdm(replies, description, count, unit="photo", smoothing=0, disable=not is_main_process()))
+        own = islice(requests, part.start, None, part.step)
+        return with_progress(lambda some: client.ask(some, max_new_tokens), own, len(range(total)[part]), description)
 
     return shared(ask)

@@ -15,7 +15,7 @@ from trl_vlm_halluc.clients.unfinished import current_job
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.storage import cache_dir, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Job(NamedTuple):

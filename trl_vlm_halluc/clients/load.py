@@ -6,7 +6,7 @@ from typing import Any
 from trl_vlm_halluc import models
 from trl_vlm_halluc.clients.anthropic_client import AnthropicClient
 from trl_vlm_halluc.clients.api import CONCURRENCY, MAX_RETRIES, TIMEOUT
-from trl_vlm_halluc.clients.base import Client
+from trl_vlm_halluc.clients.base import REASONING_TOKENS, Client
 from trl_vlm_halluc.clients.local import LocalClient
 from trl_vlm_halluc.clients.openai_client import OpenAIClient
 from trl_vlm_halluc.errors import InputError
@@ -27,6 +27,8 @@ def load_client(
     concurrency: int = CONCURRENCY,
     timeout: float = TIMEOUT,
     max_retries: int = MAX_RETRIES,
+    reasoning_effort: str | None = None,
+    reasoning_tokens: int = REASONING_TOKENS,
     image_splitting: bool | None = None,
     dtype: str | None = None,
 ) -> Client:
@@ -37,9 +39,17 @@ def load_client(
     if is_api_model(name):
         provider, _, api_model = name.partition(":")
         return API_CLIENTS[provider](
-            api_model, base_url, concurrency=concurrency, timeout=timeout, max_retries=max_retries
+            api_model,
+            base_url,
+            concurrency=concurrency,
+            timeout=timeout,
+            max_retries=max_retries,
+            reasoning_effort=reasoning_effort,
+            reasoning_tokens=reasoning_tokens,
         )
     if base_url:
         raise InputError(f"--base_url is for API models. Did you mean openai:{name}?")
+    if reasoning_effort:
+        raise InputError("--reasoning_effort is for API models. --reasoning_tokens limits how long a local one thinks.")
     precision: dict[str, Any] = {"dtype": dtype} if dtype else {}
-    return LocalClient(models.load_policy(name, image_splitting=image_splitting, **precision), name)
+    return LocalClient(models.load_policy(name, image_splitting=image_splitting, **precision), name, reasoning_tokens)

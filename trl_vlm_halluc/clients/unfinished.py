@@ -32,21 +32,29 @@ current_job = ContextVar[UnfinishedJob | None]("current_job", default=None)
 def resuming(output: Output, finish: bool = True) -> Iterator[None]:
     """Keep served models' replies for this claimed output if the block fails, and drop them when it succeeds.
 
-    Without `finish`, as for a dry run, they are kept either way.
+    Without `finish` they are kept either way, for a caller that writes later and then calls `forget_replies`.
     """
-    folder = cache_dir("unfinished") / output.key
+    folder = _folder(output)
     written_in_part = folder / "written_in_part"
     # Some photos may be refused every time. Deleting or overwriting such an output starts it afresh.
-    if finish and written_in_part.exists() and (output.overwrite or not output.present()):
-        shutil.rmtree(folder, ignore_errors=True)
+    if written_in_part.exists() and (output.overwrite or not output.present()):
+        forget_replies(output)
     job = UnfinishedJob(folder)
     try:
         with current_job.set(job):
             yield
         if finish:
-            shutil.rmtree(folder, ignore_errors=True)
+            forget_replies(output)
     finally:
         if output.written and folder.exists():
             written_in_part.touch()
         if job.reused:
             logger.warning(f"Reused {len(job.reused):,} replies from an earlier run that left this output unfinished.")
+
+
+def forget_replies(output: Output) -> None:
+    shutil.rmtree(_folder(output), ignore_errors=True)
+
+
+def _folder(output: Output) -> Path:
+    return cache_dir("unfinished") / output.key

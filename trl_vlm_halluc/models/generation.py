@@ -1,6 +1,6 @@
 """The one decoding loop, for training and for captioning. A checkpoint's generation settings play no part in it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -39,7 +39,12 @@ class Completion:
 
 
 def decode(
-    decoding: Decoding, head: TokenHead, eos_ids: Sequence[int], max_new_tokens: int, sampling: Sampling | None
+    decoding: Decoding,
+    head: TokenHead,
+    eos_ids: Sequence[int],
+    max_new_tokens: int,
+    sampling: Sampling | None,
+    on_step: Callable[[int], None] | None = None,
 ) -> list[tuple[list[int], list[float]]]:
     """Each row's tokens up to its first end-of-sequence token, with their log-probs. Greedy without `sampling`."""
     device, size = decoding.hidden.device, len(decoding.hidden)
@@ -53,6 +58,8 @@ def decode(
     check_every = 1 if device.type == "cpu" else 16
 
     for step in range(max_new_tokens):
+        if on_step:
+            on_step(step)
         if sampling is None:
             chosen = head.logits(decoding.hidden).argmax(-1)
         else:

@@ -1,6 +1,6 @@
 """A frozen vision-language model with its adapters. With them switched off, it is the reference."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -135,14 +135,20 @@ class Policy(nn.Module):
 
     @torch.no_grad()
     def complete(
-        self, prompts: Sequence[Prompt], max_new_tokens: int, sampling: Sampling | None = None
+        self,
+        prompts: Sequence[Prompt],
+        max_new_tokens: int,
+        sampling: Sampling | None = None,
+        on_step: Callable[[int], None] | None = None,
     ) -> list[Completion]:
         """Complete prompts as one batch."""
         if max_new_tokens < 1:
             raise InputError(f"The token limit must be 1 or more, not {max_new_tokens}.")
         self.check_fits(max(prompts, key=lambda prompt: len(prompt.ids)), max_new_tokens)
         eos_ids = self.family.eos_ids
-        rows = decode(self.decoder.start(prompts, max_new_tokens), self.head, eos_ids, max_new_tokens, sampling)
+        rows = decode(
+            self.decoder.start(prompts, max_new_tokens), self.head, eos_ids, max_new_tokens, sampling, on_step
+        )
         completions = []
         for ids, log_probs in rows:
             truncated = ids[-1] not in eos_ids
@@ -156,27 +162,44 @@ class Policy(nn.Module):
         prompts: Sequence[str],
         max_new_tokens: int = MAX_CAPTION_TOKENS,
         batch_size: int = 64,
+        progress: Callable[[float], None] = lambda share: None,
     ) -> list[Completion]:
-        """A greedy reply to each (image, prompt) pair. Neighbours with the same picture share its prefix."""
+        """A greedy reply to each (image, prompt) pair. Neighbours with the same picture share its prefix.
+
+        `progress` is told roughly what share of the work is done, after each picture and each token.
+        """
         pairs = list(zip(images, prompts, strict=True))
         has_questions = len({id(image) for image, _ in pairs}) < len(pairs)
         if not has_questions or len(pairs) <= batch_size or max_new_tokens <= SHORT_REPLY:
-            return self._greedy(pairs, max_new_tokens, batch_size)
+            return self._greedy(pairs, max_new_tokens, batch_size, progress)
         # Among questions, each batch would decode its few captions nearly alone. Find the long replies, and pool them.
-        completions = self._greedy(pairs, SHORT_REPLY, batch_size)
+        completions = self._greedy(pairs, SHORT_REPLY, batch_size, lambda share: progress(0.6 * share))
         long = [row for row, completion in enumerate(completions) if completion.truncated]
-        redone = self._greedy([pairs[row] for row in long], max_new_tokens, batch_size)
+        redone = self._greedy(
+            [pairs[row] for row in long], max_new_tokens, batch_size, lambda share: progress(0.6 + 0.4 * share)
+        )
         for row, completion in zip(long, redone, strict=True):
             completions[row] = completion
         return completions
 
-    def _greedy(self, pairs: list[tuple[Any, str]], max_new_tokens: int, batch_size: int) -> list[Completion]:
-        completions = []
+    def _greedy(
+        self, pairs: list[tuple[Any, str]], max_new_tokens: int, batch_size: int, progress: Callable[[float], None]
+    ) -> list[Completion]:
+        completions: list[Completion] = []
+
+        def report(share: float) -> None:  # of the current batch, whose pictures take about as long as its tokens
+            progress((len(completions) + share * len(batch)) / len(pairs))
+
         for start in range(0, len(pairs), batch_size):
             batch = pairs[start : start + batch_size]
-            photos = {key: self.encode(image) for key, image in {id(image): image for image, _ in batch}.items()}
+            images, photos = {id(image): image for image, _ in batch}, {}
+            for key, image in images.items():
+                photos[key] = self.encode(image)
+                report(len(photos) / len(images) / 2)
             prompts = [self.prompt(photos[id(image)], text) for image, text in batch]
-            completions += self.complete(prompts, max_new_tokens)
+            completions += self.complete(
+                prompts, max_new_tokens, None, lambda step: report(0.5 + step / max_new_tokens / 2)
+            )
         return completions
 
 
