@@ -87,6 +87,55 @@ def test_caption_never_writes_a_refusal_as_a_caption(server, command):
     assert list(read_captions("c.jsonl")) == [41, 43, 44]
 
 
+def test_caption_gives_whole_sentences_and_eval_scores_all_the_text(server, command, evaluate, caplog):
+    endings = {
+        41: Ending("length", "A dog sits. Next to a kite and", 150),
+        42: Ending("length", "A cat on a", 150),
+        43: Ending("stop", "A bus. No people"),
+        44: Ending("stop", "Un perro corre por el parque con una persona."),
+    }
+    server.respond = lambda call: endings[call.image.width]
+    texts = {key: ending.text for key, ending in endings.items()}
+    flags = ["--model_name_or_path", "openai:m", "--images", "photos", "--output"]
+    command("caption", *flags, "whole.jsonl")
+    assert read_captions("whole.jsonl") == texts | {41: "A dog sits."} and "first sentence: 42" in caplog.text
+    command("caption", *flags, "all.jsonl", "--no-whole_sentences")
+    assert read_captions("all.jsonl") == texts
+    assert evaluate("m", "--no_pope")["chair"]["per_class"]["kite"]["invented"] == 1
+
+
+def test_a_caption_in_another_language_is_counted_apart(server, evaluate):
+    spanish = "Un gato duerme en la cama de una habitación."
+    server.respond = refuse(42, spanish)
+    results = evaluate("dreamer", "--no_pope")
+    assert (results["chair"]["chair_s"], results["chair"]["non_answers"]) == (1, {"not_english": 1})
+    assert results["unanswered"] == {"42": "not_english"}
+    server.respond = lambda call: spanish
+    assert "4 of 4 photos got no caption" in evaluate("spanish", "--no_pope", status=1)
+
+
+def test_a_doubted_object_is_not_invented(server, command, tmp_path):
+    dataset = load_images("photos", "objects.json")
+    doubted = dataset.add_column("uncertain_objects", [["kite"], ["kite"], ["kite"], []])
+    assert evaluate_model("openai:dreamer", doubted, "doubted", pope=False).results["chair"]["chair_s"] == 0.25
+    assert (tmp_path / "doubted/report.html").read_text().count('class="unsure" title="kite"') == 3
+    evaluate_model("openai:dreamer", dataset, "sure", pope=False)
+    assert "different labels" in command("compare", "doubted", "sure", status=1)
+
+
+def test_an_earlier_releases_evaluation_compares_without_its_non_answers(evaluate, command, tmp_path):
+    evaluate("honest")
+    evaluate("dreamer")
+    path = tmp_path / "honest/details.json"
+    details = json.loads(path.read_text())
+    for photo in details["photos"]:
+        del photo["uncertain"], photo["unsure"]
+    details["photos"][0]["caption"] = "I'm unable to view images."
+    path.write_text(json.dumps(details))
+    comparison = command("compare", "honest", "dreamer", "--json", "--report", "report.html")
+    assert comparison["chair"]["images"] == 3 and "earlier release scored honest" in comparison["notes"][0]
+
+
 def test_eval_scores_and_records_how(server, evaluate, command, tmp_path):
     server.respond = lambda call: Ending("length", simulated(call), 150) if call.image.width == 41 else simulated(call)
     results = evaluate("dreamer")
@@ -118,7 +167,7 @@ def test_a_lost_reply_is_never_scored_as_clean(server, evaluate, command, ending
 
 def test_eval_fails_when_nothing_is_captioned(server, evaluate):
     server.respond = lambda call: Ending("length", "", 150, reasoning_tokens=150)
-    assert "higher --max_new_tokens" in evaluate("thinker", "--no_pope", status=1)
+    assert "higher --reasoning_tokens" in evaluate("thinker", "--no_pope", status=1)
 
 
 def test_another_evaluation_is_never_overwritten_unasked(server, evaluate, tmp_path):

@@ -160,6 +160,19 @@ def test_new_weights_under_the_same_name_are_asked_again(server, output):
     assert set(read_captions(output).values()) == {"A bus."}
 
 
+def test_eval_keeps_its_replies_until_it_has_written_them(server):
+    def appear(call):
+        Path("results.json").write_text("mine")
+        return "A cat."
+
+    server.respond = appear
+    run(f"{EVAL} --output_dir .", status=1)
+    server.respond = lambda call: "A bus."
+    for caption in ("A cat.", "A bus."):
+        run(f"{EVAL} --output_dir . --overwrite_output_dir")
+        assert set(read_captions("captions.jsonl").values()) == {caption}
+
+
 def test_replies_finish_the_same_output_and_no_other(server, caplog):
     server.respond = lambda call: "Old." if len(server.calls) < 3 else Failure(500)
     run(f"{CAPTION} --output first.jsonl", status=1)

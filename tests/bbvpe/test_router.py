@@ -168,6 +168,20 @@ def test_eval_takes_a_question_file_and_a_judge(model, router_dir, tmp_path, mon
     assert results["costs"]["router"]["seconds"] is None and "held-out oracle" in str(report)
 
 
+def test_a_doubted_object_and_a_non_answer_count_neither_way(router_dir, monkeypatch):
+    photos = TEST.take(2).add_column("uncertain_objects", [["toaster"]] * 2)
+    names = " and a ".join(photos[0]["objects"])
+    with serve(monkeypatch) as server:
+        server.respond = lambda call: f"A {names} by a toaster."
+        scores = bbvpe.collect_scores("openai:m", photos.take(1), score="caption_f1", **GIVEN)
+        assert set(scores[0]["scores"].values()) == {1}
+        report = evaluate("openai:m", router_dir, photos.take(1), pope=False)
+        assert report.chair.scores["baseline"]["chair_s"].value == 0
+        server.respond = lambda call: "Un gato duerme en la cama de una habitación."
+        report = evaluate("openai:m", router_dir, photos, pope=False)
+        assert report.chair is None and any("leaves out 2 photos" in note for note in report.notes)
+
+
 def test_flops_count_the_cpus_own_kernels():
     layer, x = frozen(torch.nn.Linear(16, 32)), torch.ones(1, 2, 8, 16)
     attend = torch.nn.functional.scaled_dot_product_attention

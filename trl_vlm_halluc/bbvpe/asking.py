@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import datasets
 
 from trl_vlm_halluc.bbvpe.visual_prompts import NONE, Box, Pool, mark
-from trl_vlm_halluc.clients import Client, Reply, Request, ask_all
+from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all
 from trl_vlm_halluc.clients.api import MAX_SIDE, APIClient
 from trl_vlm_halluc.data import ImageId
 from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.evaluation.captioning import MORE_ROOM
 from trl_vlm_halluc.evaluation.photos import undecoded_images
 from trl_vlm_halluc.metrics import parse_answer
 from trl_vlm_halluc.vision import ImageSource
@@ -49,10 +50,9 @@ class Survey:
         total = sum(map(bool, self.texts)) * len(self.pool)
         replies = ask_all(client, self.requests(), self.max_new_tokens, total=total, description=description)
         if replies and not any(reply.answered for own in replies for reply in own):
-            raise InputError(
-                f"{client.name} answered nothing: its first reply was {replies[0][0].status}. A reasoning model needs "
-                "a higher --max_new_tokens."
-            )
+            status = replies[0][0].status
+            hint = f" {MORE_ROOM}" if status == Status.TRUNCATED else ""
+            raise InputError(f"{client.name} answered nothing: its first reply was {status}.{hint}")
         remaining = iter(replies)
         return [{prompt: next(remaining) if texts else [] for prompt in self.pool} for texts in self.texts]
 

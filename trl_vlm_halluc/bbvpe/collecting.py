@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from statistics import fmean
 
 import datasets
@@ -14,9 +14,9 @@ from trl_vlm_halluc.bbvpe.questions import presence_questions
 from trl_vlm_halluc.bbvpe.scores import FILES, FORMAT_VERSION, save_scores
 from trl_vlm_halluc.bbvpe.settings import SCORES, LocaliserConfig
 from trl_vlm_halluc.bbvpe.visual_prompts import PoolSource, load_pool
-from trl_vlm_halluc.clients import Client, Reply, load_client, resuming
+from trl_vlm_halluc.clients import Client, Reply, forget_replies, load_client, resuming
 from trl_vlm_halluc.errors import InputError, listed
-from trl_vlm_halluc.evaluation.captioning import caption_prompts
+from trl_vlm_halluc.evaluation.captioning import caption_fault, caption_prompts
 from trl_vlm_halluc.evaluation.photos import labelled_summaries, photo_files, sample_rows
 from trl_vlm_halluc.metrics import match_objects
 from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
@@ -86,7 +86,7 @@ def collect_scores(
 
     boxes = finder.localise_all(dataset)
     survey = Survey(dataset, boxes, pool, [list(texts) for texts in asked], max_new_tokens)
-    with resuming(output, finish=not dry_run):
+    with resuming(output, finish=False):
         announce_calls(client, [survey])
         if dry_run:
             return None
@@ -113,11 +113,13 @@ def collect_scores(
     }
     photos = dataset.select_columns(["image", "image_id", "objects"]).flatten_indices(keep_in_memory=True)
     scores = datasets.concatenate_datasets([photos, datasets.Dataset.from_dict(columns)], axis=1)
-    return save_scores(scores, output) if output_dir is not None and is_main_process() else scores
+    if output_dir is not None and is_main_process():
+        scores = save_scores(scores, output)
+    forget_replies(output)
+    return scores
 
 
 def _caption_f1(reply: Reply, labels: dict[str, list[str]], vocabulary: Vocabulary) -> float:
-    """An object that a detector doubted counts neither way."""
-    match = match_objects(reply.text if reply.answered else "", labels["objects"], vocabulary)
-    invented = match.invented - vocabulary.classes_of(labels.get("uncertain_objects"))
-    return replace(match, invented=invented).f1
+    if caption_fault(reply):
+        return 0.0
+    return match_objects(reply.text, labels["objects"], vocabulary, labels.get("uncertain_objects")).f1

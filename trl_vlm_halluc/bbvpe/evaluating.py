@@ -19,14 +19,14 @@ from trl_vlm_halluc.bbvpe.report import RouterReport
 from trl_vlm_halluc.bbvpe.router import Router
 from trl_vlm_halluc.bbvpe.settings import LocaliserConfig
 from trl_vlm_halluc.bbvpe.visual_prompts import NONE
-from trl_vlm_halluc.clients import Client, load_client, resuming
+from trl_vlm_halluc.clients import Client, forget_replies, load_client, resuming
 from trl_vlm_halluc.data import ImageId, write_jsonl
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation import ScoreTable, judge_captions
-from trl_vlm_halluc.evaluation.captioning import caption_prompts
+from trl_vlm_halluc.evaluation.captioning import caption_fault, caption_prompts
 from trl_vlm_halluc.evaluation.overlap import photos_to_score
 from trl_vlm_halluc.evaluation.photos import labelled_summaries, photo_files, sample_rows, undecoded_images
-from trl_vlm_halluc.evaluation.questions import distinct_questions, question_files, question_sets
+from trl_vlm_halluc.evaluation.questions import distinct_questions, labels_by_image, question_files, question_sets
 from trl_vlm_halluc.metrics import score_chair
 from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
 from trl_vlm_halluc.processes import is_main_process
@@ -90,7 +90,7 @@ def evaluate_router(
     if not used:
         raise InputError(" ".join(["There is nothing to evaluate: no question and no caption.", *question_notes]))
     dataset = dataset.select(used)
-    ids, objects = list(dataset["image_id"]), dict(zip(dataset["image_id"], dataset["objects"], strict=True))
+    ids, (objects, uncertain) = list(dataset["image_id"]), labels_by_image(dataset)
     texts = caption_prompts(dataset, prompt)
     instructions = [[text] if row in to_caption else [] for row, text in zip(used, texts, strict=True)]
     settings = {
@@ -109,7 +109,7 @@ def evaluate_router(
     boxes = finder.localise_all(dataset)
     questioning = Survey(dataset, boxes, pool, [asked[key] for key in ids], max_new_tokens or MAX_ANSWER_TOKENS)
     captioning = Survey(dataset, boxes, pool, instructions, max_new_tokens or MAX_CAPTION_TOKENS)
-    with resuming(output, finish=not dry_run):
+    with resuming(output, finish=False):
         announce_calls(client, [questioning, captioning])
         if marker:
             logger.warning(f"The judge {marker.name} gets up to {len(to_caption):,} calls.")
@@ -122,7 +122,7 @@ def evaluate_router(
         captions = {
             image_id: {name: reply.text for name, reply in replies.items()}
             for (image_id, _), replies in written.items()
-            if all(reply.answered for reply in replies.values())
+            if not any(map(caption_fault, replies.values()))
         }
         if len(captions) < len(written):
             lost = [image_id for image_id, _ in written if image_id not in captions]
@@ -130,7 +130,7 @@ def evaluate_router(
         if lost_answers := sum(not reply.answered for replies in answers.values() for reply in replies.values()):
             notes.append(f"{lost_answers} questions got no answer, and count as wrong.")
         right = rows.right_answers((row for own in sets.values() for row in own), answers) if sets else None
-        systems = _captions_by_row(captions, choices, right, objects, vocabulary) if captions else {}
+        systems = _captions_by_row(captions, choices, right, objects, uncertain, vocabulary) if captions else {}
 
         costs = {}
         if cost_images > 0:
@@ -139,7 +139,13 @@ def evaluate_router(
             costs = _costs_by_row(steps, tokens, choices, router)
         pope_tallies = rows.pope_rows(sets, answers, choices, router.prompts, seed)
         chair_tallies = {
-            name: score_chair(list(own.values()), [objects[key] for key in own], list(own), vocabulary=vocabulary).tally
+            name: score_chair(
+                list(own.values()),
+                [objects[key] for key in own],
+                list(own),
+                uncertain=[uncertain[key] for key in own],
+                vocabulary=vocabulary,
+            ).tally
             for name, own in systems.items()
         }
         marks = judge_captions(systems, dataset, marker, seed) if marker and systems else None
@@ -162,6 +168,7 @@ def evaluate_router(
         with output.writing() as staged:
             write_jsonl(staged / REPLIES, replies)
             write_text(staged / RESULTS, json.dumps(report.summary(), indent=2) + "\n")
+    forget_replies(output)
     return report
 
 
@@ -182,10 +189,13 @@ def _captions_by_row(
     choices: rows.Choices,
     right_answers: Mapping[ImageId, Counter[str]] | None,
     objects: Mapping[ImageId, list[str]],
+    uncertain: Mapping[ImageId, list[str]],
     vocabulary: Vocabulary,
 ) -> dict[str, dict[ImageId, str]]:
     picks = dict(choices)
-    picks[rows.ORACLE] = {key: rows.caption_oracle(own, objects[key], vocabulary) for key, own in captions.items()}
+    picks[rows.ORACLE] = {
+        key: rows.caption_oracle(own, objects[key], uncertain[key], vocabulary) for key, own in captions.items()
+    }
     if right_answers is not None:  # chosen on the questions, and scored on the caption
         picks[rows.HELD_OUT_ORACLE] = {
             key: max(own, key=right_answers[key].__getitem__) for key, own in captions.items()

@@ -73,7 +73,9 @@ def pope_rows(
     return tables
 
 
-def caption_oracle(captions: Mapping[str, str], objects: Sequence[str], vocabulary: Vocabulary) -> str:
+def caption_oracle(
+    captions: Mapping[str, str], objects: Sequence[str], uncertain: Sequence[str], vocabulary: Vocabulary
+) -> str:
     """The prompt whose caption invents the fewest objects and, of those, names the most."""
-    matches = {prompt: match_objects(caption, objects, vocabulary) for prompt, caption in captions.items()}
+    matches = {prompt: match_objects(caption, objects, vocabulary, uncertain) for prompt, caption in captions.items()}
     return min(matches, key=lambda prompt: (len(matches[prompt].invented), -len(matches[prompt].true)))

@@ -15,6 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_client_arguments(parser)
     add_data_arguments(parser, labels=False)
     add_caption_arguments(parser)
+    parser.add_argument(
+        "--whole_sentences",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="Drop the half sentence in which a caption reached its limit (default: on).",
+    )
     add_router_arguments(parser)
 
 
@@ -26,6 +32,12 @@ def run(args: argparse.Namespace) -> None:
     router = router_from_args(args)
     client = with_router(args, client_from_args(args), router, dataset)
     captions = caption_images(
-        client, dataset, args.output, prompt=args.prompt, max_new_tokens=args.max_new_tokens, overwrite=args.overwrite
+        client,
+        dataset,
+        args.output,
+        prompt=args.prompt,
+        max_new_tokens=args.max_new_tokens,
+        whole_sentences=args.whole_sentences,
+        overwrite=args.overwrite,
     )
     print(f"Wrote {len(captions)} captions to {args.output}.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from trl_vlm_halluc.claims.replies import non_answer
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation.saved import Evaluation, load_evaluation
 from trl_vlm_halluc.evaluation.tables import ScoreTable
@@ -54,10 +55,17 @@ def compare_evaluations(evaluations: Sequence[StrPath] | Mapping[str, Evaluation
             if first.settings[key] != other.settings[key]
         ]
 
-    image_ids = set(first.chair.image_ids).intersection(*(other.chair.image_ids for _, other in others))
+    older = [name for name, evaluation in evaluations.items() if "uncertain" not in evaluation.photos[0]]
+    if 0 < len(older) < len(evaluations):
+        notes.append(
+            f"An earlier release scored {listed(older)}. It counted an object that a detector doubted as invented, and "
+            "read some captions differently. Run `eval` again for a fair comparison."
+        )
+
+    image_ids = set.intersection(*map(_captioned, evaluations.values()))
     if not image_ids:
         raise InputError("No photo has a caption in all of these evaluations.")
-    if others and len(image_ids) < len(first.photos):
+    if len(image_ids) < len(first.photos if others else first.chair.image_ids):
         notes.append(f"Captions are compared on the {len(image_ids)} of {len(first.photos)} photos that all captioned.")
     chair = ScoreTable.of(
         f"Captions ({first.settings['protocol']} protocol)",
@@ -96,8 +104,19 @@ def _check_comparable(pair: str, first: Evaluation, other: Evaluation) -> None:
         )
     if first.settings["vocabulary"] != other.settings["vocabulary"]:
         raise InputError(f"{pair} were scored with different vocabularies.")
-    if relabelled := [key for key in ours if ours[key]["objects"] != theirs[key]["objects"]]:
+    if relabelled := [key for key in ours if _labels_differ(ours[key], theirs[key])]:
         raise InputError(f"{pair} were scored against different labels, for example on: {listed(relabelled)}.")
+
+
+def _labels_differ(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
+    return any(ours[key] != theirs[key] for key in ("objects", "uncertain") if key in ours and key in theirs)
+
+
+def _captioned(evaluation: Evaluation) -> set[str]:
+    """The photos to compare on. An earlier release, which stored no `uncertain`, scored non-answers too."""
+    older = (photo for photo in evaluation.photos if "uncertain" not in photo)
+    void = {str(photo["image_id"]) for photo in older if non_answer(photo.get("caption", ""))}
+    return set(evaluation.chair.image_ids) - void
 
 
 def _restricted(tally: Tally, image_ids: set[str]) -> Tally:

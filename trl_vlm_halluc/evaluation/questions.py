@@ -52,7 +52,7 @@ def labels_by_image(dataset: datasets.Dataset) -> tuple[dict[ImageId, list[str]]
         dict(zip(dataset["image_id"], dataset[name], strict=True)) if name in dataset.column_names else {}
         for name in ("objects", "uncertain_objects")
     )
-    return present, uncertain
+    return present, {key: sorted(uncertain.get(key) or ()) for key in present}
 
 
 def _from_files(dataset: datasets.Dataset, paths: Sequence[StrPath]) -> tuple[QuestionSets, list[str]]:

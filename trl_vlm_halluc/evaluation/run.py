@@ -8,15 +8,21 @@ from typing import Any
 import datasets
 import numpy as np
 
-from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all, load_client, resuming
+from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all, forget_replies, load_client, resuming
 from trl_vlm_halluc.data import ImageId
 from trl_vlm_halluc.errors import InputError, listed
-from trl_vlm_halluc.evaluation.captioning import caption_prompts, caption_rows, describe_unanswered
+from trl_vlm_halluc.evaluation.captioning import caption_fault, caption_prompts, caption_rows, describe_unanswered
 from trl_vlm_halluc.evaluation.comparison import compare_evaluations, short_names
 from trl_vlm_halluc.evaluation.hard_prompts import with_hard_prompt
 from trl_vlm_halluc.evaluation.overlap import photos_to_score
 from trl_vlm_halluc.evaluation.photos import labelled_summaries, photo_files, thumbnails, undecoded_images
-from trl_vlm_halluc.evaluation.questions import QuestionSets, distinct_questions, question_files, question_sets
+from trl_vlm_halluc.evaluation.questions import (
+    QuestionSets,
+    distinct_questions,
+    labels_by_image,
+    question_files,
+    question_sets,
+)
 from trl_vlm_halluc.evaluation.report import report_page
 from trl_vlm_halluc.evaluation.saved import FILES, REPORT, Evaluation, save_evaluation
 from trl_vlm_halluc.metrics import Tally, score_chair, score_pope
@@ -63,7 +69,8 @@ def evaluate_model(
     folder, client, vocabulary = Path(output_dir), load_client(model), load_vocabulary(vocabulary)
     digests = {image_id: photo.digest for image_id, photo in photos.items()}
     dataset, trained_on, notes = photos_to_score(dataset, photos, client.trained_on, training_photos)
-    objects = {image_id: sorted(names) for image_id, names in zip(dataset["image_id"], dataset["objects"], strict=True)}
+    present, uncertain = labels_by_image(dataset)
+    objects = {image_id: sorted(names) for image_id, names in present.items()}
 
     instructions = caption_prompts(dataset, prompt)
     prompts = {
@@ -83,21 +90,29 @@ def evaluate_model(
         "photos": short_digest(sorted((str(key), digests[key], objects[key], prompts[key]) for key in objects)),
         "pope": {name: short_digest(sorted(map(_identity, rows))) for name, rows in questions.items()},
     }
-    output.claim(settings | {"model": None})  # the name may be another path to the model with this fingerprint
+    # The name may be another path to the model with this fingerprint.
+    output.claim(settings | {"model": None, "uncertain labels": list(uncertain.values())})
 
-    with resuming(output):
+    with resuming(output, finish=False):
         replies, answers = _ask(client, dataset, prompts, questions, max_new_tokens)
     captions = {image_id: reply.text for image_id, reply in replies.items() if reply.answered}
-    if not captions:
-        raise InputError(describe_unanswered(replies))
-    if len(captions) < len(replies):
-        notes.append(f"{describe_unanswered(replies)} The caption scores leave them out.")
+    unanswered = {image_id: fault for image_id, reply in replies.items() if (fault := caption_fault(reply))}
+    if not (scored := [image_id for image_id in replies if image_id not in unanswered]):
+        raise InputError(describe_unanswered(unanswered, len(replies)))
+    if unanswered:
+        notes.append(f"{describe_unanswered(unanswered, len(replies))} The caption scores leave them out.")
     if lost := Counter(reply.status for reply in answers.values() if not reply.answered):
         counts = listed(f"{count} {status}" for status, count in lost.items())
         notes.append(f"POPE questions that got no answer count as wrong: {counts}.")
 
-    chair = score_chair(list(captions.values()), [objects[k] for k in captions], list(captions), vocabulary=vocabulary)
-    tally = _with_cut_off(chair.tally, {key: replies[key].status == Status.TOKEN_LIMIT for key in captions})
+    chair = score_chair(
+        [captions[key] for key in scored],
+        [objects[key] for key in scored],
+        scored,
+        uncertain=[uncertain[key] for key in scored],
+        vocabulary=vocabulary,
+    )
+    tally = _with_cut_off(chair.tally, {key: replies[key].status == Status.TOKEN_LIMIT for key in scored})
     answer_rows = {name: [_answer_row(row, answers) for row in rows] for name, rows in questions.items()}
     pope_results = {
         name: score_pope(
@@ -110,16 +125,16 @@ def evaluate_model(
     evaluation = Evaluation(
         results={
             "settings": settings,
-            "chair": {**chair.summary(), **tally.summary()},
+            "chair": {**chair.summary(), **tally.summary(), "non_answers": dict(Counter(unanswered.values()))},
             "pope": {name: result.summary() for name, result in pope_results.items()},
             "notes": notes + question_notes,
-            "unanswered": {str(key): reply.status for key, reply in replies.items() if not reply.answered},
+            "unanswered": {str(key): fault for key, fault in unanswered.items()},
             "training_photos": [image_id for image_id in digests if image_id in trained_on],
             "image_ids": list(objects),
         },
         photos=[
             {"image_id": key, "digest": digests[key], "objects": objects[key], "prompt": prompts[key]}
-            | {"status": replies[key].status, **matches.get(key, {})}
+            | {"uncertain": uncertain[key], "status": unanswered.get(key, replies[key].status), **matches.get(key, {})}
             for key in objects
         ],
         thumbnails=thumbnails(dataset, [digests[image_id] for image_id in objects]),
@@ -134,6 +149,7 @@ def evaluate_model(
         with output.writing() as staged:
             save_evaluation(evaluation, staged, records)
             write_text(staged / REPORT, report_page(compare_evaluations({short_names([folder])[0]: evaluation})))
+    forget_replies(output)
     return evaluation
 
 

@@ -24,7 +24,7 @@ class Evaluation:
     """All that `compare` and the report need, so that they work without the model, the photos or the annotations."""
 
     results: dict[str, Any]  # as in results.json
-    photos: list[dict[str, Any]]  # image_id, digest, objects, status and, if scored, the caption and its matches
+    photos: list[dict[str, Any]]  # image_id, digest, labels, status and, if scored, the caption and its matches
     thumbnails: dict[str, str]  # JPEGs in base 64 of a sample of the photos, by digest
     chair: Tally
     pope: dict[str, Tally]
