@@ -20,9 +20,10 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from trl_vlm_halluc.clients import load_client
 from trl_vlm_halluc.data import load_images
-from trl_vlm_halluc.data.files import parse_json, read_text
+from trl_vlm_halluc.data.files import parse_json
 from trl_vlm_halluc.evaluation import evaluate_model
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
+from trl_vlm_halluc.storage.text import read_text
 
 Replies = dict[tuple[object, str], str]  # by image id and prompt
 

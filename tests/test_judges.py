@@ -76,7 +76,7 @@ def test_cceval_counts_what_the_model_extracts_and_matches(server, cceval):
 def test_cceval_never_counts_a_failed_step_as_clean(server, cceval, step, reply, reason):
     server.respond = lambda call: reply if step in call.prompt else reader(call)
     result = cceval()
-    assert (result["cceval_s"], result["unscored"]) == (1 / 2, {"2": reason})
+    assert (result["cceval_s"], result["unscored"]) == (1 / 2, {"2.jpg": reason})
 
 
 def test_cceval_leaves_out_reasoning_non_answers_and_doubted_objects(server):

@@ -19,7 +19,7 @@ quick = settings(max_examples=60, derandomize=True, deadline=None, database=None
 TERMS = ["helmet", "hard hat", "safety vest", "piñata", "box", "crate", "shelf", "forklift", "X-ray", "label"]
 terms = st.lists(st.sampled_from(TERMS), min_size=3, unique=True)
 vocabularies = terms.map(lambda chosen: {chosen[i]: chosen[i + 1 : i + 2] for i in range(0, len(chosen), 2)})
-encodings = st.tuples(st.sampled_from(["\n", "\r\n"]), st.sampled_from(["utf-8", "utf-8-sig"]))
+encodings = st.tuples(st.sampled_from(["\n", "\r\n"]), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
 
 
 @pytest.fixture(scope="module")

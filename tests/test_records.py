@@ -14,6 +14,7 @@ from trl_vlm_halluc.data import (
     load_annotations,
     read_annotations,
     read_answers,
+    read_caption_rows,
     read_captions,
     read_questions,
     write_jsonl,
@@ -59,7 +60,9 @@ captions = st.dictionaries(st.integers(0, 10**15) | st.sampled_from(["a.jpg", "x
 
 
 @quick
-@given(captions, st.sampled_from(FORMS), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["utf-8", "utf-8-sig"]))
+@given(
+    captions, st.sampled_from(FORMS), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"])
+)
 def test_every_way_of_saving_gives_the_same_captions(saved, expected, form, newline, encoding):
     text = form([{"image_id": key, "caption": caption} for key, caption in expected.items()])
     assert list(read_captions(saved(text.replace("\n", newline), encoding)).items()) == list(expected.items())
@@ -102,12 +105,12 @@ def test_a_spreadsheet(saved):
         ('{"image_id": 1, "caption": "a"}\n{"image_id": "1", "caption": "b"}', "duplicate image ids: 1"),
         ('{"image_id": 1, "caption": "a"}\n{"image_id": 2, "capt', "line 2"),
         ('{"image_id": 1, "caption": "a"}\n{"image_id": 2}', "record 2: expected"),
-        ('{"image_id": 1, "caption": null}', r"\(id 1\): the caption is None"),
-        ('{"image_id": 1, "words": "a"}', "expected the image id"),
+        ('{"image_id": 1, "caption": 7}', r"\(id 1\): the caption is 7"),
+        ('{"image_id": 1, "words": "a"}', "fields are: image_id, words"),
         ("image_id,caption\n1,A dog, a cat\n", "line 2: 3 cells"),
         ('image_id,caption\n1,"A dog\n2,A cat\n', "must be quoted"),
         ("image_id,caption\n,A dog\n", "not an id"),
-        ("image_id,words\n1,A dog\n", "CSV with a header"),
+        ("number,words\n1,A dog\n", "CSV with a header"),
         ("\n", "is empty"),
         pytest.param("[" * 10**5, "nested too deeply", id="deep"),
         pytest.param(json.dumps({"image_id": 1, "caption": "a" * 100_001}), "limit of 100,000", id="long"),
@@ -126,29 +129,70 @@ def test_a_file_past_the_limit_is_refused_unread(saved):
     path.unlink()
 
 
-def test_another_encoding_is_named(saved):
-    with pytest.raises(InputError, match="Save it as UTF-8"):
-        read_captions(saved("image_id,caption\n1,Café", "cp1252"))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("caption", ["Café", "A “dog”", "It’s 5 € – a piñata…", "É"])
+@pytest.mark.parametrize("rows_before", [0, 20_000])
+def test_files_from_windows(saved, encoding, caption, rows_before):
+    text = "image_id,caption\r\n" + "1,A plain dog\r\n" * rows_before + f"2,{caption}\r\n"
+    assert read_caption_rows(saved(text, encoding))[-1].text == caption
+
+
+def test_a_file_that_is_no_text_is_named(saved):
+    with pytest.raises(InputError, match=r"saved\.txt is not a text file"):
+        read_captions(saved("PK\x03\x04\x14\x00\x06\x00\x08\x00\x00\x00!\x00" * 9))
 
 
 @pytest.mark.parametrize(
     "fields",
     [
-        {"prompt": "Is there a dog?", "text": "No"},
+        {"prompt": "Is there a dog?", "text": "No", "answer_id": "x", "model_id": "a model"},
         {"question": "Is there a dog?", "answer": "No"},
         {"text": "Is there a dog?", "label": "yes", "answer": "No"},
-        {"text": "Is there a dog?", "answer": "yes", "response": "No"},
-        {"question": "Is there a dog?", "text": "No", "answer": "yes"},
+        {"gt_answer": "yes", "modelOutput": ["No"], "is_correct": False},
+        {"label": "yes", "llava": "No"},
+        {"answer": "No", "response": "No", "reasoning_content": "I see none."},
     ],
 )
 def test_the_models_answer_is_told_from_the_question_and_the_truth(saved, fields):
     assert read_answers(saved(json.dumps({"question_id": "3", **fields}))) == {3: "No"}
 
 
-def test_the_models_caption_is_told_from_the_reference(saved):
-    assert read_captions(saved('{"image": "a.jpg", "caption": "A dog.", "prediction": ["A cat."]}')) == {
-        "a.jpg": "A cat."
-    }
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file_name,alt_text\na.jpg,A cat.",
+        "File,run 3\nFile Name,Title,Width,Alt Text\na.jpg,Our best cat,640,A cat.",
+        "image,SmolVLM 256M\na.jpg,A cat.",
+        '{"image": "a.jpg", "prompt": "Describe it.", "gt_caption": "A dog.", "prediction": ["A cat."]}',
+    ],
+)
+def test_the_one_plausible_caption_is_found(saved, text):
+    assert read_captions(saved(text)) == {"a.jpg": "A cat."}
+
+
+@pytest.mark.parametrize("field", ["model_output", "pred_label", "Generated Text", "llava"])
+@pytest.mark.parametrize(
+    ("read", "truth", "said"),
+    [(read_answers, ("answer", "yes"), "No"), (read_captions, ("caption", "A dog."), "A bus.")],
+)
+def test_rival_fields_are_named_until_one_is_chosen(saved, read, truth, said, field):
+    record = {"id": 1, truth[0]: truth[1], field: said}
+    for text in json.dumps(record), as_table([record], ";"):
+        with pytest.raises(InputError, match=f"{truth[0]}, {field}. Choose one with --column"):
+            read(saved(text))
+        assert read(saved(text), field) == {1: said}
+        with pytest.raises(InputError, match="no field 'other'"):
+            read(saved(text), "other")
+
+
+def test_rows_keep_their_order_and_their_own_ids(saved):
+    rows = read_caption_rows(saved("image,caption\n.\\b.jpg,<think>Hm</think>A\n007,B\n7,C\n"))
+    assert rows == [(".\\b.jpg", "b.jpg", "<think>Hm</think>A"), ("007", 7, "B"), (7, 7, "C")]
+
+
+def test_values_that_are_not_text(saved):
+    assert read_captions(saved('{"1": null, "2": NaN}')) == {1: "", 2: ""}
+    assert read_answers(saved('{"1": 1, "2": false}')) == {1: "1", 2: "False"}
 
 
 def test_questions(saved):

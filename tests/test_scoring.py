@@ -191,18 +191,21 @@ ANSWERS = {
         "Yes", "Yes.", "YES", " yes\n", "**Yes**, there is.", "Yeah", "Answer: Yes", "Yes, but it is not moving.",
         "There is a dog in the image.", "There is one.", "I can see a dog, but no cat.", "No doubt there is a dog.",
         "<think>No cat here.</think>Yes", "The answer is yes.", "Yes</s>", '{"answer": "yes"}', "A dog is visible.",
-        "Is there a dog in the image? Yes", "ASSISTANT: Yes", "Indeed.",
+        "Is there a dog in the image? Yes", "ASSISTANT: Yes", "Indeed.", "1", "1.0", "Y", "No cat here.</think>Yes",
+        "No problem! Yes, there is a dog.", "No worries, there is a dog.", "Certainly! It is on the left.",
     ],
     "no": [
         "No", "NO", "no.", "Nope", "No, there is only a cat.", "There isn't one", "There isn’t a dog.", "Not really.",
         "There is no dog in the image.", "I don't see a dog.", "I cannot see any dogs.", "Absolutely not.", "None",
         "The image does not contain a dog.", "The image shows a cat, not a dog.", "Just one word, no.",
         "In the image, there are no dogs. Its eyes are shut.", "Yes, there is no dog.", "The dog is not visible.",
+        "0", "Certainly! There is no dog.", "Yes, I can help with that. No, it is a cat.", "No problem. No.",
     ],
     None: [
         "", "  ", "...", "Maybe", "I'm not sure.", "I don't know", "Yes or no", "yes/no", "Yesterday", "Nobody knows",
         "It is not clear if there is a dog.", "Sorry, I can't help with that.", "The image shows skis.", "Noodles",
         "<think>Yes, it might", "No idea.", "It is difficult to tell.", "I'm sorry, but I cannot do that.",
+        "No problem!", "10", "Certainly! I can't tell.", "No one can tell.",
     ],
 }  # fmt: skip
 
@@ -324,6 +327,36 @@ def test_questions_then_score_pope(tmp_path, capsys):
     assert "missing: 1." in score(answers[1:])[2]
     assert "duplicate question ids: 2." in score([*answers, answers[1]])[2]
     assert re.search("unknown.*: 99", score([*answers, {"question_id": 99, "text": "no"}])[2])
+
+
+def test_answers_in_a_table_must_belong_to_the_questions(tmp_path, capsys):
+    questions, answers = tmp_path / "questions.jsonl", tmp_path / "answers.csv"
+    write_jsonl(questions, [{"question_id": 1, "text": "Is there a dog in the image?", "label": "yes"}])
+    command = ["score", "pope", answers, "--questions", questions, "--json", "--column", "output"]
+    answers.write_text("question_id,question,answer,output\n1,Is there a cat in the image?,yes,0\n")
+    assert "another set of questions" in run(capsys, *command)[2]
+    answers.write_text(answers.read_text().replace("cat", "dog"))
+    scores = json.loads(run(capsys, *command)[1])
+    assert (scores["accuracy"], scores["unparsed"]) == (0, 0)
+
+
+def test_score_chair_on_a_detectors_labels(tmp_path, capsys):
+    captions, labels, output = tmp_path / "captions.csv", tmp_path / "labels.json", tmp_path / "rows.jsonl"
+    captions.write_text("file_name,caption,alt_text\nshop_1.jpg,A bus.,A dog and a cat.\nshop_2.jpg,A bus.,\n")
+    document = {
+        "images": [{"id": 10**14 + number, "file_name": f"shop_{number}.jpg"} for number in (1, 2)],
+        "categories": [{"id": 1, "name": "dog"}, {"id": 2, "name": "cat"}],
+        "annotations": [{"image_id": 10**14 + 1, "category_id": 1}],
+        "uncertain_annotations": [{"image_id": 10**14 + 1, "category_id": 2}],
+    }
+    labels.write_text(json.dumps(document))
+    shown = run(
+        capsys, "score", "chair", captions, "--annotations", labels, "--column", "alt_text", "--output", output
+    )[1]
+    assert "1 of 2 captions (1 empty)" in shown
+    first, second = map(json.loads, output.read_text().splitlines())
+    assert (first["image_id"], first["chair_s"], first["unsure"]) == ("shop_1.jpg", 0, ["cat"])
+    assert (second["image_id"], second["non_answer"]) == ("shop_2.jpg", "empty")
 
 
 def test_score_chair_command(tmp_path, capsys, word_list):

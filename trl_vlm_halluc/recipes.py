@@ -9,6 +9,7 @@ import yaml
 
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.storage import StrPath
+from trl_vlm_halluc.storage.text import read_text
 
 # setup.py puts the checkout's recipes/ inside a wheel. An editable install reads them where they are.
 _IN_WHEEL = Path(__file__).with_name("shipped_recipes")
@@ -56,7 +57,7 @@ def _find(name: str, folder: Path) -> Path:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        recipe = yaml.load(path.read_bytes(), _Loader)
+        recipe = yaml.load(read_text(path), _Loader)
     except yaml.YAMLError as error:
         raise InputError(f"The recipe {path} is not valid YAML: {error}") from error
     if not isinstance(recipe, dict):

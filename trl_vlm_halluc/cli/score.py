@@ -17,5 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_subcommands(parser, "score", MEASURES, "MEASURE")
 
 
+def add_column_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--column", metavar="NAME", help="The field to score, where more than one could be the model's."
+    )
+
+
 def run(args: argparse.Namespace) -> None:
     subcommand("score", args.subcommand).run(args)

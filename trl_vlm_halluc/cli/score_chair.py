@@ -2,15 +2,18 @@
 
 import argparse
 import json
+from collections import Counter
 from pathlib import Path
 
 from trl_vlm_halluc import data, evaluation
 from trl_vlm_halluc.cli.flags import add_annotations_argument, add_protocol_arguments, add_vocabulary_argument
 from trl_vlm_halluc.cli.outputs import add_overwrite_argument, claim_output
+from trl_vlm_halluc.cli.score import add_column_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("captions", metavar="CAPTIONS", help="Image ids and captions, as JSON, JSON Lines or CSV.")
+    add_column_argument(parser)
     add_annotations_argument(
         parser, "The objects in each image. For published numbers, give both COCO's instances and its captions."
     )
@@ -25,7 +28,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     output = claim_output(args, args.output, "score chair")
     result = evaluation.score_chair_file(
-        args.captions, args.annotations, protocol=args.protocol, vocabulary=args.vocabulary, synonyms=args.synonyms
+        args.captions,
+        args.annotations,
+        column=args.column,
+        protocol=args.protocol,
+        vocabulary=args.vocabulary,
+        synonyms=args.synonyms,
     )
     if args.output:
         with output.writing() as staged:
@@ -35,6 +43,11 @@ def run(args: argparse.Namespace) -> None:
         return
     title = f"CHAIR ({result.protocol} protocol, vocabulary {result.vocabulary})"
     print(evaluation.ScoreTable.of(title, {Path(args.captions).name: result.tally}))
+    if non_answers := Counter(filter(None, result.non_answers)):
+        reasons = ", ".join(f"{count} {reason}" for reason, count in non_answers.items())
+        print(f"Non-answers are left out: {non_answers.total()} of {len(result.captions)} captions ({reasons}).")
+    if unsure := result.unsure_mentions:
+        print(f"Mentions of objects that the detector doubted are neither true nor invented: {unsure}.")
     classes = [(name, counts) for name, counts in result.per_class().items() if args.per_class or counts["invented"]]
     if classes:
         print(f"\n{'captions in which it is':<24}{'invented':>9}{'true':>9}{'missed':>9}")

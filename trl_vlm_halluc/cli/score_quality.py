@@ -2,12 +2,17 @@
 
 import argparse
 import json
+from collections import Counter
 
 from trl_vlm_halluc.cli.flags import add_annotations_argument
+from trl_vlm_halluc.cli.score import add_column_argument
+lazy from trl_vlm_halluc.evaluation import ScoreTable, score_quality
+lazy from trl_vlm_halluc.evaluation.annotated import read_annotated_captions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("captions", metavar="CAPTIONS", help="A file of image ids and captions.")
+    add_column_argument(parser)
     add_annotations_argument(parser, "COCO's captions, or Karpathy's JSON.")
     parser.add_argument(
         "--metrics", nargs="+", metavar="NAME", help="Of bleu, meteor, bertscore and spice (default: all but spice)."
@@ -17,14 +22,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from trl_vlm_halluc.evaluation import ScoreTable, score_quality
-    from trl_vlm_halluc.evaluation.annotated import read_annotated_captions
-
-    captions, images = read_annotated_captions(args.captions, args.annotations)
+    captions, images = read_annotated_captions(args.captions, args.annotations, args.column)
     options = {name: value for name in ("metrics", "bertscore_model") if (value := getattr(args, name))}
     result = score_quality(captions, {image_id: image.references for image_id, image in images.items()}, **options)
     if args.json:
-        about = {"captions": len(result.tally.image_ids), "without_references": result.without_references}
+        about = {
+            "captions": len(result.tally.image_ids),
+            "without_references": result.without_references,
+            "non_answers": Counter(result.non_answers.values()),
+        }
         bleu = {} if result.bleu is None else {"bleu": result.bleu}
         print(json.dumps({**about, **bleu, **result.tally.summary()}))
     else:

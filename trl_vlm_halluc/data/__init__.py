@@ -7,11 +7,12 @@ lazy from .hub import load_photos
 lazy from .ids import ImageId, ImageIndex, normalize_id
 lazy from .labelling import label_images
 lazy from .labels import ImageLabels
-lazy from .records import Question, read_answers, read_captions, read_questions
+lazy from .records import CaptionRow, Question, read_answers, read_caption_rows, read_captions, read_questions
 lazy from .splits import hold_back
 
 __all__ = [
     "Annotations",
+    "CaptionRow",
     "ImageId",
     "ImageIndex",
     "ImageLabels",
@@ -24,6 +25,7 @@ __all__ = [
     "normalize_id",
     "read_annotations",
     "read_answers",
+    "read_caption_rows",
     "read_captions",
     "read_questions",
     "write_jsonl",

@@ -5,27 +5,14 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from trl_vlm_halluc.data.ids import require_unique
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.storage import StrPath, write_text
 
-MAX_BYTES = 4 * 10**9
 # Joining files with `cat` leaves their byte-order marks between the values.
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
-
-
-def read_text(path: StrPath) -> str:
-    try:
-        if Path(path).stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**9} GB. Split it.")
-        return Path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
 
 
 def parse_json(text: str, path: StrPath, drop: Callable[[dict[str, Any]], None] | None = None) -> list[Any]:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from trl_vlm_halluc.data.files import parse_json, read_text
+from trl_vlm_halluc.data.files import parse_json
 from trl_vlm_halluc.data.ids import ImageId, NotAnId, ids_from_names, normalize_id, normalize_path, require_unique
 from trl_vlm_halluc.data.labels import Box, ImageLabels
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.storage import StrPath
+from trl_vlm_halluc.storage.text import read_text
 
 # The key under which `label` keeps boxes between the two thresholds, out of sight of stock COCO readers.
 UNCERTAIN_KEY = "uncertain_annotations"

@@ -4,11 +4,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from trl_vlm_halluc.data.files import read_text
+lazy import yaml
+
 from trl_vlm_halluc.data.folders import find_files
 from trl_vlm_halluc.data.ids import IMAGE_SUFFIXES, ids_from_names, normalize_path, without_suffix
 from trl_vlm_halluc.data.labels import Box, ImageLabels
 from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.storage.text import read_text
 
 _YAML = {".yaml", ".yml"}
 _NAME_FILES = ("*.yaml", "*.yml", "classes.txt", "*.names")
@@ -87,8 +89,6 @@ def _class_names(given: Sequence[Path], near: Path) -> dict[int, str]:
 
 
 def _yaml_names(path: Path) -> list[str] | dict[str, str] | None:
-    import yaml
-
     try:
         document = yaml.load(read_text(path), yaml.BaseLoader)  # all as text: a class may be called "no" or "010"
     except yaml.YAMLError as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trl_vlm_halluc import data, metrics
 from trl_vlm_halluc.data.annotations import AnnotationPaths
-from trl_vlm_halluc.data.files import parse_json, read_text
+from trl_vlm_halluc.data.records import read_answer_rows
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
 from trl_vlm_halluc.storage import Output, StrPath
@@ -15,24 +15,31 @@ def score_chair_file(
     captions: StrPath,
     annotations: AnnotationPaths,
     *,
+    column: str | None = None,
     protocol: str = "default",
     vocabulary: VocabularySource = None,
     synonyms: StrPath | None = None,
 ) -> metrics.ChairResult:
     """CHAIR of a caption file. The protocol also reads the annotations' reference captions, as published."""
-    texts = data.read_captions(captions)
+    rows = data.read_caption_rows(captions, column)
     finder = metrics.load_protocol(protocol, vocabulary, synonyms)
     known = data.load_annotations(annotations, finder)
-    image_ids = known.match(texts, captions)
-    objects = [known.objects(image_id) for image_id in image_ids]
-    result = metrics.score_chair(list(texts.values()), objects, image_ids, vocabulary=finder)
+    image_ids = known.match([row.image_id for row in rows], captions)
+    result = metrics.score_chair(
+        [row.text for row in rows],
+        [known.objects(image_id) for image_id in image_ids],
+        image_ids,
+        uncertain=[known.uncertain_objects(image_id) for image_id in image_ids],
+        names=[row.written_id for row in rows],
+        vocabulary=finder,
+    )
     result.unknown_labels.update(known.unknown_labels.most_common())
     return result
 
 
-def score_pope_file(answers: StrPath, questions: StrPath) -> metrics.PopeResult:
+def score_pope_file(answers: StrPath, questions: StrPath, *, column: str | None = None) -> metrics.PopeResult:
     """POPE of an answer file, which must answer exactly these questions."""
-    asked, given = data.read_questions(questions), data.read_answers(answers)
+    asked, given = data.read_questions(questions), read_answer_rows(answers, column)
     if missing := [key for key in asked if key not in given]:
         raise InputError(
             f"{answers} is incomplete: it answers {len(asked) - len(missing)} of the {len(asked)} questions in "
@@ -42,30 +49,18 @@ def score_pope_file(answers: StrPath, questions: StrPath) -> metrics.PopeResult:
         raise InputError(
             f"{answers} has {len(unknown)} question ids that are unknown to {questions}: {listed(unknown)}."
         )
-    if others := [key for key, text in _prompts(answers).items() if key in asked and _differ(text, asked[key].text)]:
+    # POPE's sets share their ids, so only the questions that the file repeats tell them apart.
+    if others := [key for key, row in given.items() if row.question and _differ(row.question, asked[key].text)]:
         raise InputError(
             f"{answers} answers another set of questions than {questions}: {len(others)} of its prompts ask about "
             f"another object. Question ids: {listed(others)}."
         )
     return metrics.score_pope(
-        [given[key] for key in asked],
+        [given[key].text for key in asked],
         [question.label for question in asked.values()],
         [f"question {key}" if question.image is None else question.image for key, question in asked.items()],
         [question.text for question in asked.values()],
     )
-
-
-def _prompts(answers: StrPath) -> dict[data.ImageId, str]:
-    """The questions that a JSON answer file repeats. POPE's sets share their ids, so only these tell them apart."""
-    text = read_text(answers)
-    values = parse_json(text, answers) if text.lstrip().startswith(("{", "[")) else []
-    records = [record for value in values for record in (value if isinstance(value, list) else [value])]
-    return {
-        data.normalize_id(record["question_id"]): prompt
-        for record in records
-        if isinstance(record, dict) and "question_id" in record
-        if isinstance(prompt := record.get("prompt", record.get("question")), str)
-    }
 
 
 def _differ(prompt: str, question: str) -> bool:

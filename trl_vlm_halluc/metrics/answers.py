@@ -3,17 +3,39 @@
 import re
 from functools import lru_cache
 
+from trl_vlm_halluc.claims.replies import without_reasoning
 from trl_vlm_halluc.objects import Vocabulary, load_vocabulary
 
-_THINKING = re.compile(r"<think(?:ing)?>.*?(?:</think(?:ing)?>|$)", re.DOTALL)
+_LABELS = {
+    **dict.fromkeys(("yes", "y", "true", "1", "1.0"), "yes"),
+    **dict.fromkeys(("no", "n", "false", "0", "0.0"), "no"),
+}
 _MARKUP = re.compile(r"<[^<>]*>|\\boxed|[*_`#\"“”{}\[\]]")
 _ECHOED_QUESTION = re.compile(r"^\W*(?:(?:user|question|q):\s*)?(?:is|are) there [^?]*\?")
 _SPEAKER = re.compile(r"^\W*(?:(?:assistant|answer|response|ai|a)\s*:\W*|\(?[ab][.)]\s+)*")
 _SENTENCE_END = re.compile(r"[.!?\n]")
+# Said to be polite, whatever the answer. Those with "no" or "yes" in them answer nothing.
+_EMPTY_COURTESY = (
+    r"no (?:problems?|probs?|worries|worry|trouble|bother|sweat|issues?|need to \w+)(?: at all)?"
+    r"|not (?:a problem|to worry)"
+    r"|(?:yes\W+)?i(?: can|'ll| will|'d be (?:happy|glad) to|'m (?:happy|glad) to) (?:help|check|look)\b[^.!,]*"
+)
+_COURTESY = re.compile(
+    rf"^(?:(?:(?P<empty>{_EMPTY_COURTESY})|sure(?: thing)?|certainly|absolutely|definitely|of course|ok(?:ay)?|alright"
+    r"|(?:good|great) question|hello|hi|well|hmm+)\s*(?:[.,!:;—–\n-]+\s*|$))+"
+)
 
-_BOTH = re.compile(r"^(?:yes|no)\s*(?:/|\bor\b|\band\b)\s*(?:yes|no)\b|^no (?:idea|way to|comment|answer|image)\b")
-_NO = re.compile(r"^(?:no|nope|nah|false|negative|none)\b(?! doubt)|^yes\W+there(?:'s| is| are) no (?!doubt|question)")
-_YES = re.compile(r"^(?:yes|yeah|yep|yup|true|correct|indeed|absolutely|certainly|definitely|no doubt)\b(?! not?\b)")
+_BOTH = re.compile(
+    r"^(?:yes|no)\s*(?:/|\bor\b|\band\b)\s*(?:yes|no)\b"
+    r"|^no (?:idea|clue|way (?:to|of)|comment|answer|response|image|one (?:can|knows))\b"
+)
+_NO = re.compile(
+    r"^(?:no|nope|nah|false|negative|none)\b(?! doubt| question| wonder| matter)"
+    r"|^yes\W+there(?:'s| is| are) no (?!doubt|question)"
+)
+_YES = re.compile(
+    r"^(?:yes|yeah|yep|yup|true|correct|indeed|absolutely|certainly|definitely|no doubt|no question)\b(?! not?\b)"
+)
 _CERTAIN_YES = re.compile(r"^yes\b")
 _VERDICT = re.compile(r"\banswer(?: to (?:the|your) question)?(?: is| would be|:)\W*(yes|no)\b(?! or\b|/)")
 _LONE_WORD = re.compile(r"(?:^|[.,:;!?\n])[^\S\n]*(yes|no)\s*(?:$|[.,;!\n])")
@@ -28,7 +50,10 @@ _OPENS_WITH_PRESENCE = re.compile(
     r"^(?:[^,]*,\s*)?(?:there(?:'s| is| are| (?:appears?|seems?) to be)|i (?:can |do )?see)"
     r"(?: indeed| definitely| clearly)?(?: (?:an?|one|two|three|some|several|many|multiple)\b|$)"
 )
-_DENIAL = re.compile(r"\b(?:no(?! doubt)|not(?! only)|none|nothing|neither|without|cannot|absent|lacks)\b|n't\b")
+_DENIAL = re.compile(
+    r"\b(?:no(?! doubt| question| wonder| matter)|not(?! only)"
+    r"|none|nothing|neither|without|cannot|absent|lacks)\b|n't\b"
+)
 _PRESENCE = re.compile(
     r"\b(?:(?:is|are) (?:\w+ly )?(?:visible|present)|contains?|includes?|there is(?: indeed)? an?|can be seen)\b"
 )
@@ -42,13 +67,28 @@ def asked_object(question: str) -> str | None:
     return match[1] if match else None
 
 
+def parse_label(value: object) -> str | None:
+    """ "yes" or "no" for a value that is nothing else: "Yes", 1, False."""
+    return _LABELS.get(str(value).strip().lower())
+
+
 def parse_answer(answer: str, question: str | None = None) -> str | None:
     """ "yes", "no", or None for a reply that is empty, unsure, a refusal or about something else.
 
     With the question, a reply that only describes the image counts by what it says of the object asked about.
     """
-    text = _MARKUP.sub("", _THINKING.sub("", answer.lower().replace("’", "'")))
+    text = _MARKUP.sub("", (without_reasoning(answer) or "").lower().replace("’", "'"))
     text = _SPEAKER.sub("", _ECHOED_QUESTION.sub("", text)).strip()
+    if not (courtesy := _COURTESY.match(text)):
+        return _read(text, question)
+    rest = text[courtesy.end() :]
+    # "Certainly! It is on the left" has its answer in the courtesy, and "Certainly! I can't tell" has none.
+    return _read(rest, question) or (None if courtesy["empty"] or _UNSURE.search(rest) else _read(text, question))
+
+
+def _read(text: str, question: str | None) -> str | None:
+    if label := parse_label(text.rstrip(".!")):
+        return label
     if _BOTH.match(text):
         return None
     if _NO.match(text):

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -48,6 +48,11 @@ class ChairResult:
         """chair_s, chair_i, precision, recall, f1, length (words) and repetition, pooled over the captions."""
         return self.tally.scores()
 
+    @property
+    def unsure_mentions(self) -> int:
+        """The mentions of objects that a detector doubted, which no score counts."""
+        return sum(match.count(Verdict.UNSURE) for match in self.matches)
+
     def intervals(self) -> dict[str, Estimate]:
         return self.tally.intervals()
 
@@ -85,7 +90,7 @@ class ChairResult:
             "vocabulary": self.vocabulary,
             "captions": self.non_answers.count(None),
             "non_answers": dict(Counter(filter(None, self.non_answers))),
-            "unsure_mentions": sum(match.count(Verdict.UNSURE) for match in self.matches),
+            "unsure_mentions": self.unsure_mentions,
             **self.tally.summary(),
             "unknown_labels": self.unknown_labels,
             "per_class": self.per_class(),
@@ -116,6 +121,7 @@ def score_chair(
     image_ids: Sequence[Hashable] | None = None,
     *,
     uncertain: Sequence[Iterable[str] | None] | None = None,
+    names: Sequence[Hashable] | None = None,
     protocol: str = "default",
     vocabulary: VocabularySource = None,
     synonyms: StrPath | None = None,
@@ -123,9 +129,12 @@ def score_chair(
     """Score each caption against the objects of its image. Non-answers are counted apart, and left out.
 
     Captions that share an image id are resampled together. Without ids, each caption has an image of its own.
-    `uncertain` holds each image's doubted labels: naming one is neither true nor invented.
+    `uncertain` holds each image's doubted labels: naming one is neither true nor invented. `names` stand for the
+    ids in rows and messages, where the user knows the images by others.
     """
     result = _score(captions, objects, uncertain, image_ids, load_protocol(protocol, vocabulary, synonyms))
+    if names is not None:
+        result = replace(result, image_ids=names)
     report_non_answers(result.image_ids, result.non_answers)
     if result.unknown_labels:
         logger.warning(

@@ -8,10 +8,8 @@ import numpy as np
 
 from trl_vlm_halluc.errors import InputError, listed
 
-from .answers import parse_answer
+from .answers import parse_answer, parse_label
 from .intervals import Estimate, Tally
-
-_LABELS = {"yes": True, "1": True, "true": True, "no": False, "0": False, "false": False}
 
 
 @dataclass(frozen=True)
@@ -54,12 +52,11 @@ def score_pope(
             raise InputError(f"Got {len(answers)} answers, but {len(column)} {what}.")
     if not_text := [index for index, answer in enumerate(answers) if not isinstance(answer, str)]:
         raise InputError(f"The answers at these positions are not text: {listed(not_text)}.")
-    spelled = [str(label).strip().lower() for label in labels]
-    if unknown := sorted(set(spelled) - set(_LABELS)):
+    if unknown := sorted({str(label) for label in labels if parse_label(label) is None}):
         raise InputError(f"A label must be yes or no, not {listed(map(repr, unknown))}.")
 
     parsed = [parse_answer(answer, question) for answer, question in zip(answers, questions, strict=True)]
-    present = np.array([_LABELS[label] for label in spelled])
+    present = np.array([parse_label(label) == "yes" for label in labels])
     yes, no = np.array([(answer == "yes", answer == "no") for answer in parsed]).T
     hit, false_alarm, one = 1.0 * (present & yes), 1.0 * (~present & ~no), np.ones(len(parsed))
     ratios = {

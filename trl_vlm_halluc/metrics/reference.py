@@ -19,6 +19,7 @@ from textblob.en.inflect import singularize
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.objects import Mention, Vocabulary, load_vocabulary
 from trl_vlm_halluc.storage import StrPath, atomic_path, cache_dir
+from trl_vlm_halluc.storage.text import read_text
 
 # The word list has no licence, so it is fetched from its authors and never shipped.
 SYNONYMS_URL = (
@@ -61,7 +62,7 @@ class ReferenceVocabulary(Vocabulary):
 
     def __init__(self, synonyms: StrPath | None = None) -> None:
         path = download_synonyms() if synonyms is None else Path(synonyms)
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").strip().splitlines()
+        lines = read_text(path).strip().splitlines()
         # Splitting exactly as the script does keeps its entries with stray spaces from matching.
         rows = [line.strip().split(", ") for line in lines if line.strip()]
         if sorted(row[0] for row in rows) != sorted(load_vocabulary().classes):

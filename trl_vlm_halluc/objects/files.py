@@ -9,7 +9,10 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
+lazy import yaml
+
 from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.storage.text import read_text
 
 logger = logging.getLogger(__name__)
 
@@ -38,12 +41,8 @@ _OTHER_COLUMN = re.compile(r"(class|category|label)?(id|index|no|number)|notes?|
 
 def read_vocabulary(path: Path) -> Any:
     """The content of a JSON or YAML file, or `{class: [synonym, ...]}` from any other."""
-    import yaml
-
+    text = unicodedata.normalize("NFC", read_text(path, MAX_BYTES)).replace("\xa0", " ")
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"it is larger than {MAX_BYTES // 10**6} MB, the limit for a vocabulary")
-        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig")).replace("\xa0", " ")
         if path.suffix.lower() == ".json":
             return json.loads(text)
         if path.suffix.lower() in (".yaml", ".yml"):
@@ -54,9 +53,7 @@ def read_vocabulary(path: Path) -> Any:
         for name, *synonyms in filter(None, _typed_list(lines) if rows is None else rows):
             classes.setdefault(name, []).extend(synonyms)
         return classes
-    except UnicodeDecodeError as error:
-        raise InputError(f"The vocabulary {path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
-    except (OSError, ValueError, RecursionError, csv.Error, yaml.YAMLError) as error:
+    except (ValueError, RecursionError, csv.Error, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the vocabulary {path}: {error}") from error
 
 
