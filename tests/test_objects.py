@@ -104,6 +104,11 @@ CASES = {
         A zebra-striped rug and a giraffe print scarf. |
         The dog leaves. | dog
         A German shepherd. | dog
+        A record player, two DVD players and a Blu-ray player. |
+        A tennis player by a record player. | person
+        A table of contents, and the periodic table. |
+        A table of food. | dining table
+        A lady bug on a tuning fork. |
         A glass of wine on a glass shelf. | wine glass
         A couple of ducks. | bird
         A baseball player on a baseball diamond. | person
@@ -118,6 +123,11 @@ CASES = {
         The sun sinks below the hills. |
         A lamp stands next to books. | book
         A remote village. |
+        It is a remote or isolated location. |
+        A remote, windswept and treeless plain. |
+        A remote and sparsely populated region. |
+        A remote and keyboard, placed on a bed. | remote, keyboard, bed
+        An orange and sliced bananas. | orange, banana
         The island is remote. |
         A black remote lies on the bed. | remote, bed
         Individual slices of pizza. | pizza
@@ -171,6 +181,36 @@ def test_reads_as_a_person_would(kind):
     rows = [line.strip().split("|") for line in CASES[kind].strip().splitlines()]
     expected = {text: set(filter(None, classes.strip().split(", "))) for text, classes in rows}
     assert {text: set(names(text)) for text in expected} == expected
+
+
+LAYOUTS = {
+    "- **Cars:** None\n- **Dogs**: 2\n- Cats: not visible in the image.": "dog",
+    "**People:** There are no humans here.\n**Dog:** no collar, brown fur": "dog",
+    "Cars:\n  - None\nBench: 0.5 m long": "bench",
+    "Number of cars: 0, buses: 1, trucks (none), boats - absent": "bus",
+    '{"dog": false, "cat": true, "traffic_light": 0}': "cat",
+    "A bus (No. 5) waits.": "bus",
+    "People on the bench: none\nDog's collar: none": "bench, dog",
+    "Is there a dog? No. Is the cat asleep? No.": "cat",
+    "**Not present:**\n- Dog\n- Cat\n\n**Present:**\n- Bus": "bus",
+    "### Objects absent from the scene\n\n* Dog (the animal is a cat)\n\nA bus waits.": "cat, bus",
+    "A bus waits. There are no:\n1. cars\n2. people\nA dog sleeps.": "bus, dog",
+    "- Missing:\n  - fork\n  - knife\n- Pizza": "pizza",
+    "The kitchen does not have:\noven\nsink\n\nA cat sits.": "cat",
+    "Visible: bus, car. Not visible: dog, cat. A kite flies.": "bus, car, kite",
+    "There are no people:\n- A dog sleeps": "dog",
+    "The driver is not visible: the bus is empty.": "bus",
+    "| dog | no |\n| cat | yes |": "cat",
+    "| Object | Moving? | Count |\n|---|---|---|\n| Car | No | 1 |\n| **Bus** | No | 0 |": "car",
+    "| Dog | Cat |\n|:-:|:-:|\n| ✗ | ✓ |": "cat",
+    "| Present | Not present |\n|---|---|\n| bus | car |": "bus",
+    "- [x] dog\n- [ ] cat\n❌ bus\n✅ car\n~~kite~~ bird": "dog, car, bird",
+}
+
+
+@pytest.mark.parametrize(("text", "expected"), LAYOUTS.items())
+def test_lists_forms_and_tables_deny_too(text, expected):
+    assert ", ".join(names(text)) == expected
 
 
 def test_lines_end_a_negation_and_a_compound():
@@ -250,13 +290,18 @@ def test_a_class_is_not_taken_for_a_header_or_a_number(tmp_path, text):
         (b"helmet, vest, box\n", "on one line"),
         (b"Site classes, second draft\nhelmet\n", "looks like a title"),
         (b"class,synonyms\n,lid\n", "no class beside"),
-        (b"caf\xe9\n", "Save it as UTF-8"),
     ],
 )
 def test_a_vocabulary_file_is_not_guessed_at(tmp_path, content, message):
     (tmp_path / "a.txt").write_bytes(content)
     with pytest.raises(InputError, match=message):
         load_vocabulary(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_vocabulary_from_windows(tmp_path, encoding):
+    (tmp_path / "a.txt").write_text("café\r\npiñata", encoding)
+    assert load_vocabulary(tmp_path / "a.txt").classes == ("café", "piñata")
 
 
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
@@ -294,6 +339,7 @@ def test_bad_vocabularies(source, message):
 
 
 WORDS = [*COCO.classes, *sorted(FUNCTION_WORDS), "not", "like", "visible", "shaped", "stop", "riding", '"', "reads"]
+WORDS += ["none", "**", "---", "❌", "remote", "isolated"]
 TEXTS = st.lists(st.sampled_from(WORDS) | st.text(max_size=4), max_size=25).map(" ".join)
 
 

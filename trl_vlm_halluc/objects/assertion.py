@@ -12,6 +12,7 @@ from .english import (
     looks_plural,
     word_set,
 )
+from .layout import denied_by_layout
 from .tokens import Tokens
 
 _NOUN_NEGATIONS = word_set("no without neither nor zero lack lacks lacking minus")
@@ -76,6 +77,8 @@ def unasserted(tokens: Tokens, present: set[str]) -> set[int]:
     if '"' in tokens.text:
         for match in _INSCRIPTION.finditer(tokens.text):
             hidden.update(range(*map(tokens.index_at, match.span(1))))
+    for span in denied_by_layout(tokens.text):
+        hidden.update(range(*map(tokens.index_at, span)))
     return hidden
 
 

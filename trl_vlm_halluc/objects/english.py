@@ -88,6 +88,17 @@ def looks_plural(word: str) -> bool:
 _OTHER_PLURALS = UNCHANGED_IN_PLURAL | word_set("men women children mice geese oxen")
 
 
+def looks_adjective(word: str) -> bool:
+    return word in ADJECTIVES or word in _OF_PLACES or (len(word) > 5 and word.endswith(_ADJECTIVE_ENDINGS))
+
+
+_ADJECTIVE_ENDINGS = ("ed", "ous", "ful", "less", "ive", "ic", "ish", "esque", "ant", "swept")
+_OF_PLACES = word_set("""
+    rural urban wild quiet calm serene tranquil barren desolate arid dry cold harsh natural pristine lonely vast open
+    rocky sandy snowy grassy dusty hilly sunny coastal tropical inaccessible inhospitable less more very
+""")
+
+
 def determiner_of(words: list[str], first: int) -> str | None:
     """The determiner that opens the noun phrase of `words[first]`, past at most three adjectives."""
     for word in (words[first - 1], words[first - 2], words[first - 3], words[first - 4]):

@@ -1,6 +1,7 @@
 """Tell a noun from the verb or adjective that is spelled like it, by the words around it."""
 
 from collections.abc import Callable
+from itertools import takewhile
 
 from .english import (
     ADJECTIVES,
@@ -13,6 +14,7 @@ from .english import (
     SINGULAR_DETERMINERS,
     SUBJECT_PRONOUNS,
     determiner_of,
+    looks_adjective,
     looks_plural,
     plurals,
     word_set,
@@ -49,10 +51,22 @@ def is_verb(words: list[str], index: int, after_person: bool) -> bool:
 def _ends_noun_phrase(words: list[str], index: int) -> bool:
     after = words[index + 1]
     if after in ("and", "or", ",", "&", "/"):
-        return words[index + 2] not in ADJECTIVES
+        return words[index + 2] not in ADJECTIVES and not _shares_a_noun(words, index)
     if after in FUNCTION_WORDS or after in AFTER_A_NOUN:
         return after != "one"
     return looks_plural(after) and determiner_of(words, index) in SINGULAR_DETERMINERS
+
+
+def _shares_a_noun(words: list[str], index: int) -> bool:
+    """ "a remote or isolated place", but not "an orange and sliced bananas" or "a remote, placed on a bed"."""
+    other = index + 2 + words[index + 2].endswith("ly")
+    if not looks_adjective(words[other]) or words[other] in AFTER_A_NOUN:
+        return False
+    noun = words[other + 1]
+    if noun in (",", "and", "or"):
+        return looks_adjective(words[other + 2]) and words[other + 3] not in FUNCTION_WORDS
+    is_new_phrase = looks_plural(noun) and determiner_of(words, index) in SINGULAR_DETERMINERS
+    return noun not in FUNCTION_WORDS and not is_new_phrase
 
 
 def _is_counted_noun(words: list[str], index: int) -> bool:
@@ -95,8 +109,42 @@ def _are_fruit(words: list[str], index: int) -> bool:
     return not _neighbours(words, index) & COLOURS
 
 
+_DEGREES = word_set("very more most less quite rather fairly somewhat relatively seemingly")
+_PLACES = word_set("""
+    area areas location locations place places region regions setting spot environment landscape terrain wilderness
+    village town island valley countryside road beach forest desert field part
+""")
+
+
+def _is_table(words: list[str], index: int) -> bool:
+    """Furniture, and not rows and columns."""
+    is_of_data = words[index + 1] in _TABLE_LINKS and not _DATA.isdisjoint(words[index + 2 : index + 4])
+    return not is_of_data and words[index - 1] not in _DATA
+
+
+_TABLE_LINKS = word_set("of showing listing comparing summarizing summarising")
+_DATA = word_set("""
+    contents data figures numbers values results statistics prices rates scores elements information text rows columns
+    periodic multiplication pivot comparison conversion lookup league statistical html markdown
+""")
+
+
+def _is_player(words: list[str], index: int) -> bool:
+    """A person, and not a machine."""
+    return words[index - 1] not in _MEDIA and words[index + 1] != "piano"
+
+
+_MEDIA = word_set("""
+    record vinyl lp cd dvd vcd vhs vcr ray bluray disc mp3 mp4 cassette tape track media multimedia music audio video
+    stereo radio streaming portable digital
+""")
+
+
 def _is_remote_control(words: list[str], index: int) -> bool:
     before = words[index - 1]
+    rest = takewhile(lambda word: word not in FUNCTION_WORDS or word in _LINKS, words[index + 1 : index + 6])
+    if before in _DEGREES or not _PLACES.isdisjoint(rest):
+        return False
     return (
         before in ("tv", "television", "wii", "\n", "-")
         or _is_counted_noun(words, index)
@@ -146,6 +194,8 @@ NOUN_TESTS: dict[str, Callable[[list[str], int], bool]] = {
     **dict.fromkeys(_ALSO_ADJECTIVES, _is_standalone),
     **dict.fromkeys(word_set("baseball football basketball volleyball softball"), _is_ball),
     **dict.fromkeys(word_set("family crowd"), _is_group_of_people),
+    **dict.fromkeys(("player", "players"), _is_player),
+    **dict.fromkeys(("table", "tables"), _is_table),
     "orange": _is_fruit,
     "oranges": _are_fruit,
     "remote": _is_remote_control,

@@ -89,7 +89,12 @@ class Vocabulary:
         terms = [term for run in self._runs(tokens, present) for term in self._read(run, tokens)]
         if terms and asserted_only:
             hidden = unasserted(tokens, present)
-            terms = [term for term in terms if term.first not in hidden]
+            if hidden:
+                terms = [
+                    term
+                    for term in terms
+                    if term.first not in hidden and not _heads_denial(term, terms, hidden, tokens)
+                ]
         if self._person and not _PRONOUNS.isdisjoint(present):
             terms = self._with_pronoun(terms, tokens.words)
         return [Mention(name, *tokens.span(first, stop)) for name, first, stop in terms if name]
@@ -164,6 +169,16 @@ class Vocabulary:
         if any(term.first <= index < term.stop for term in terms):
             return terms
         return [*earlier, _Term(self._person, index, index + 1), *terms[len(earlier) :]]
+
+
+def _heads_denial(term: _Term, terms: list[_Term], hidden: set[int], tokens: Tokens) -> bool:
+    """Whether this is the label in "People: no humans are visible", whose line only ever denies its class."""
+    words = tokens.words
+    if words[term.stop] != ":":
+        return False
+    end = words.index("\n", term.stop + 2) if "\n" in words[term.stop + 2 :] else len(words)
+    again = [other for other in terms if other.name == term.name and term.stop < other.first < end]
+    return bool(again) and all(other.first in hidden and words[other.first - 1] != "other" for other in again)
 
 
 def _forms(term: str) -> list[Phrase]:
