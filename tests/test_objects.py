@@ -189,6 +189,9 @@ LAYOUTS = {
     "Cars:\n  - None\nBench: 0.5 m long": "bench",
     "Number of cars: 0, buses: 1, trucks (none), boats - absent": "bus",
     '{"dog": false, "cat": true, "traffic_light": 0}': "cat",
+    "People: nobody is visible\n| dog | ❌ No |": "",
+    "Not present:\n\nDog, cat\n\nBus": "bus",
+    "No:\n- cars\n- dogs": "",
     "A bus (No. 5) waits.": "bus",
     "People on the bench: none\nDog's collar: none": "bench, dog",
     "Is there a dog? No. Is the cat asleep? No.": "cat",
@@ -211,6 +214,10 @@ LAYOUTS = {
 @pytest.mark.parametrize(("text", "expected"), LAYOUTS.items())
 def test_lists_forms_and_tables_deny_too(text, expected):
     assert ", ".join(names(text)) == expected
+
+
+def test_a_very_long_line_is_no_table():
+    assert set(names("dog | " * 1000)) == {"dog"}
 
 
 def test_lines_end_a_negation_and_a_compound():

@@ -19,11 +19,11 @@ _OTHER_SCRIPT = re.compile(r"[^\W\d_\x00-\u024f\u1e00-\u1eff\ufb00-\ufb06\uff21-
 _SHARED_WITH_OTHERS = word_set("a am an as at be by do for had has her i in is it my no of on so to was we")
 # Articles and numbers, with which a caption opens, in the Romance and Germanic languages, Turkish and Indonesian.
 _OPENERS = word_set("""
-    un una unos unas une um uma ein eine einen een ett egy bir sebuah seekor seorang một deux trois zwei drei twee dois
-    duas varios varias plusieurs mehrere
+    un una unos unas une um uma ein eine einen een ett egy bir sebuah seekor seorang một en dos tres deux trois zwei
+    drei twee dois duas varios varias plusieurs mehrere
 """)
 _FOREIGN = _OPENERS | word_set("""
-    el la los las del de en con y que por para sobre está están junto al se su sus dos tres esta imagen muestra
+    el la los las del de con y que por para sobre está están junto al se su sus esta imagen muestra
     le les des du dans sur avec et est sont au aux sous devant cette il qui montre
     der das dem den einem einer und ist sind auf mit im neben vor zeigt bild
     di della sul sulla nel nella che è sono gli immagine mostra em na da ao com há imagem
@@ -49,7 +49,9 @@ def is_english(text: str) -> bool:
     if foreign > english and (words[0] in _OPENERS or foreign >= max(2, len(words) / 4)):
         return False
     longest_item = max(map(len, items))
-    if english >= len(words) / 10 or longest_item < _FEWEST_WORDS:
+    # Beside a foreign word, "a" and "i" are no sign of English.
+    doubted = foreign and not any(word in FUNCTION_WORDS - _SHARED_WITH_OTHERS for word in words)
+    if longest_item < _FEWEST_WORDS or english >= len(words) / (5 if doubted else 10):
         return True
     return dict(_identifier().rank(sample.lower()))["en"] > _UNLIKELY
 

@@ -52,6 +52,9 @@ _DECLINES = re.compile(
     r"|\byou (?:haven't|have not|didn't|did not|forgot to|may have forgotten to) (?:attach|upload|provid|includ|shar)"
     rf"|(?:^|\bplease |\byou )(?:re-?)?(?:upload|attach|provide|share|send) {_THE_PICTURE}"
     r"|\b(?:violates?|against) (?:\w+ ){0,3}(?:polic(?:y|ies)|guidelines)"
+    rf"|^(?:sorry, )?(?:th(?:e|is) )?(?:{_PICTURE}|content|request|response) (?:is |was )?"
+    r"(?:not (?:available|found|allowed|supported)|unavailable|blocked|filtered)"
+    r"|^(?:sorry, )?i (?:don't|do not) know$"
 )
 _QUOTATION = re.compile(r'(?<=\w)[:,]? ["“][^"”]*["”]')
 _CLAUSE_END = re.compile(r"[.!?;:\n—]+|\b(?:but|however|though|although)\b")
@@ -64,6 +67,7 @@ _DESCRIBES = re.compile(
 _CONVERSATION = word_set("""
     i me my you your please sorry apologies apologize apologise unfortunately ai assistant thanks thank try request
     policy policies guidelines privacy inappropriate explicit corrupted unsupported upload uploading happy help
+    uploaded loaded sensitive content text link url free
 """)
 _LONGEST_REFUSAL = 1500  # characters
 

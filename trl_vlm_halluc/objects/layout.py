@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from .english import AUXILIARIES, word_set
 
 Span = tuple[int, int]
 
 _MARKS = (*":|?=(~[#*•❌✗✘🚫☐—–", "- ", "\n1")  # prose seldom has one
+_LONGEST_LINE = 2000  # characters; a longer one is no heading, item or row
 _MARKUP = str.maketrans('*_`"#', "     ")  # keeps every offset
 _ITEM = re.compile(r"([ \t]*)(?:[-*+•–]|\d+[.)]|[a-z]\))[ \t]+")
 
 _SEEN = r"(?:present|visible|seen|shown|pictured|depicted|found|detected|observed|identified|apparent|in sight|in view)"
 _HERE = r"(?:here|at all|(?:in|from) (?:the |this )?(?:image|picture|photo|scene|frame|view))"
 _ABSENT = (
-    rf"(?:(?:there (?:is|are) )?(?:none|no(?!\. ?\d)|nope|nil|zero|0|false|absent|missing|n/a|[❌✗✘🚫])"
-    rf"(?: (?:is |are )?{_SEEN})?|not (?:{_SEEN}|applicable|there|{_HERE}))(?: {_HERE})?"
+    rf"(?:(?:there (?:is|are) |[❌✗✘🚫]\ufe0f? ?)?(?:no one|nobody|nothing|"
+    r"none|no(?!\. ?\d)|nope|nil|zero|0|false|absent|missing|n/a|[❌✗✘🚫])"
+    rf"(?: (?:is |are )?{_SEEN}| (?:that )?i can see)?"
+    rf"|(?:[❌✗✘🚫] ?)?not (?:{_SEEN}|applicable|there|{_HERE}))(?: {_HERE})?"
 )
 _IS_ABSENT = re.compile(rf"{_ABSENT}(?:\.|,? ?\(.*\))?")
 # "Cars: none", "Cars (0)", "Any cars? No." The value may stand on the next line.
@@ -91,33 +95,42 @@ def _is_denying(heading: str) -> bool:
 
 
 def _lines(text: str) -> Iterator[Span]:
-    return (line.span() for line in re.finditer(r"[^\n]*\S[^\n]*", text) if len(line[0]) < 2000)
+    return (line.span() for line in re.finditer(r".+", text) if len(line[0]) < _LONGEST_LINE and not line[0].isspace())
 
 
 def _under_denying_headings(text: str, plain: str) -> Iterator[Span]:
     depth: int | None = None  # under a denying heading: the indent that an item must pass
-    listed, previous_end = False, 0
+    last: str | None = None  # the kind of the last item under it
+    previous_end = 0
     for start, end in _lines(text):
         item = _ITEM.match(text, start, end)
         line = plain[item.end() if item else start : end].rstrip()
         is_heading = line.endswith(":") or (not item and text[start:end].lstrip().startswith(("#", "**")))
-        is_bare_item = not (item or listed or is_heading) and start == previous_end + 1 and len(line.split()) <= 4
+        follows = start == previous_end + 1
+        is_bare_item = (
+            not (item or is_heading) and (last is None or (last == "bare" and follows)) and _is_bare_list(line)
+        )
         is_item = item and depth is not None and len(item[1]) > depth and not (is_heading and _is_generic(line))
-        opens_paragraph = not item and start != previous_end + 1
+        opens_paragraph = not (item or follows)
         previous_end = end
         if depth is not None and (is_item or is_bare_item):
-            listed = bool(item)
+            last = "marked" if item else "bare"
             # What follows the name explains: "- Dog: the animal is a cat".
             name = re.split(r"[:(—–]| - |\b(?:but|only|though|although)\b", line)[0]
             yield start, (item.end() if item else start) + len(name)
             continue
-        depth, listed, offset = None, False, item.end() if item else start
+        depth, last, offset = None, None, item.end() if item else start
         for heading in _HEADING.finditer(f"{line}:" if ":" not in line and (is_heading or opens_paragraph) else line):
-            if _is_denying(heading[1]):
+            if _is_denying(heading[1]) or (line.strip() == "no:" and not item):
                 if heading[2].strip():
                     yield offset + heading.start(2), offset + heading.end(2)
                 else:
                     depth = len(item[1]) if item else -1
+
+
+def _is_bare_list(line: str) -> bool:
+    """ "oven" or "dog, cat", and no sentence."""
+    return ":" not in line and all(len(part.split()) <= (2 if line.endswith(".") else 4) for part in line.split(","))
 
 
 def _is_generic(heading: str) -> bool:
@@ -127,7 +140,7 @@ def _is_generic(heading: str) -> bool:
 def _table_cells(plain: str) -> Iterator[Span]:
     rows = [(start, plain[start:end]) for start, end in _lines(plain)]
     header: list[re.Match[str]] = []
-    for (start, line), (_, following) in zip(rows, [*rows[1:], (0, "")], strict=True):
+    for (start, line), (_, following) in pairwise([*rows, (0, "")]):
         if "|" not in line:
             header = []
         if "|" not in line or _RULE.fullmatch(line):
