@@ -20,11 +20,12 @@ import venv
 import zipfile
 from collections.abc import Iterable
 from importlib.metadata import distribution
-from importlib.resources import files
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from PIL import Image
+from skimage import data as pictures
 
 ROOT = Path(__file__).resolve().parents[1]
 ROUTER = ROOT / "examples/routers/smolvlm-256m"
@@ -96,7 +97,7 @@ def check(source: str, folder: Path, model: str, args: argparse.Namespace) -> No
 
     (folder / "photos").mkdir()
     for name in PHOTOS:
-        shutil.copyfile(str(files("skimage.data") / name), folder / "photos" / name)
+        Image.fromarray(getattr(pictures, Path(name).stem)()).save(folder / "photos" / name)
     (folder / "labels.json").write_text(json.dumps(PHOTOS))
     data = ["--images", "photos", "--annotations", "labels.json", "--model_name_or_path", model]
     short = ["--max_steps", 1, "--response_length", 8]

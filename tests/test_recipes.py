@@ -1,10 +1,8 @@
-import argparse
 from pathlib import Path
 
 import pytest
 
 from trl_vlm_halluc import read_recipe
-from trl_vlm_halluc.cli.recipes import apply_recipe
 from trl_vlm_halluc.errors import InputError
 
 TEXT = "extends: paper_f1\nlearning_rate: 1e-4\nsave_strategy: no\ngroup_baseline: no\ninstructions: [Décris]\n"
@@ -46,18 +44,3 @@ def test_a_faulty_recipe_is_refused_with_its_cause(content, message):
     Path("mine.yaml").write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_recipe("mine.yaml")
-
-
-def test_a_recipe_sets_switches_and_need_not_repeat_a_required_flag():
-    def add_arguments(parser):
-        parser.add_argument("--config")
-        parser.add_argument("--output", required=True)
-        parser.add_argument("--overwrite", action="store_true")
-        parser.add_argument("--json", action="store_true")
-        parser.add_argument("--tiles", action=argparse.BooleanOptionalAction)
-
-    Path("mine.yaml").write_text("overwrite: true\njson: false\ntiles: false\nseed: 3")
-    add_arguments(parser := argparse.ArgumentParser())
-    args = parser.parse_args(["--config", "mine.yaml", "--output", "out"])
-    assert apply_recipe(args, add_arguments) == ["--seed=3"]
-    assert (args.output, args.overwrite, args.json, args.tiles) == ("out", True, False, False)

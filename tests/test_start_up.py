@@ -7,8 +7,7 @@ import sys
 import pytest
 import tiny
 
-from trl_vlm_halluc.cli import config_flags
-from trl_vlm_halluc.cli.main import COMMANDS
+from trl_vlm_halluc.cli.main import COMMANDS, main
 
 TRAIN = "train --model_name_or_path model --images photos --output_dir run"
 HEAVY = {"torch", "transformers", "datasets", "evaluate"}
@@ -34,13 +33,6 @@ def test_help_and_an_unknown_flag_import_nothing_heavy(command, flag, status):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        (f"{TRAIN} --total_epsiodes 5", "Did you mean --total_episodes?"),
-        (f"{TRAIN} --anotations a.json", "Did you mean --annotations?"),
-        (f"{TRAIN} --total_episodes abc", "invalid int value: 'abc'"),
-        (f"{TRAIN} --temperature 0", "temperature must be above 0"),
-        (f"{TRAIN} --use_cpu maybe", "give true or false"),
-        (f"{TRAIN} --lr_scheduler_type cosin", "invalid choice"),
-        (f"{TRAIN} --kl_estimator k2", "invalid choice"),
         (f"{TRAIN} --reward_funcs f2", "Unknown reward 'f2'"),
         (f"{TRAIN} --config paper_f2", "paper_f1"),
         ("train --config paper_f1 --output_dir run", "Give --images"),
@@ -58,25 +50,21 @@ def test_a_mistake_in_the_flags_is_named_before_anything_heavy_is_imported(comma
     assert done.returncode and message in errors and not imported & HEAVY
 
 
-def test_the_quick_check_of_flags_agrees_with_the_real_parser():
-    from transformers import HfArgumentParser
-
-    from trl_vlm_halluc import VLMPPOConfig
-
-    quick = config_flags.source_parser()._option_string_actions
-    real = HfArgumentParser(VLMPPOConfig, add_help=False)._option_string_actions
-    assert set(real) == {flag for flag in quick if flag in real or not flag.startswith(("--no_", "--no-"))}
-    for flag, action in real.items():
-        assert quick[flag].nargs in (action.nargs, "*") or (quick[flag].nargs, action.nargs) == ("?", None), flag
-        assert (quick[flag].type in (int, float)) == (action.type in (int, float)), flag
-        if quick[flag].choices and action.choices:
-            assert set(quick[flag].choices) == set(action.choices), flag
-
-
-def test_the_quick_check_stands_aside_if_a_library_moves_its_fields(monkeypatch):
-    monkeypatch.setitem(config_flags._CLASSES, "TrainingArguments", "transformers/moved.py")
-    assert config_flags.source_parser() is None
-    config_flags.check_config_flags(["--seed", "1"], [])
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--total_epsiodes 5", "Did you mean --total_episodes?"),
+        ("--anotations a.json", "Did you mean --annotations?"),
+        ("--total_episodes abc", "invalid int value: 'abc'"),
+        ("--temperature 0", "temperature must be above 0"),
+        ("--use_cpu maybe", "Truthy value expected"),
+        ("--kl_estimator k2", "invalid choice"),
+    ],
+)
+def test_a_mistake_in_the_configs_flags_is_named_before_a_model_or_photo_is_looked_for(flags, message, capsys):
+    with pytest.raises(SystemExit, match=r"[12]"):
+        sys.exit(main(f"{TRAIN} {flags}".split()))
+    assert message in capsys.readouterr().err
 
 
 def test_train_and_export_import_no_library_that_they_do_not_use_and_print_no_noise(tiny_model_dir, tmp_path):

@@ -3,9 +3,9 @@
 import itertools
 import shutil
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 
+from PIL import Image
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -28,7 +28,7 @@ PHOTOS = {
     "camera.png": "Lav Varshney, CC0",
     "chelsea.png": "Stefan van der Walt, CC0",
     "coffee.png": "Rachel Michetti, courtesy of Pikolo Espresso Bar, CC0",
-    "rocket.jpg": "SpaceX, public domain",
+    "rocket.png": "SpaceX, public domain",
 }
 CAVEAT = (
     "These are the photos that the model was trained on, judged by the detector that it was trained against. So few "
@@ -48,14 +48,7 @@ def run_demo(
     numbered = (Path("demo_output") / f"run-{number}" for number in itertools.count(1))
     folder = Path(output_dir or next(path for path in numbered if not path.exists()))
     run_folder.check_free(folder)
-    if images is None:
-        shipped = files(import_extra("skimage.data", "demo"))
-        photos = {name: Path(str(shipped / name)) for name in PHOTOS}
-    else:
-        photos = dict(itertools.islice(find_photos(images).items(), MAX_PHOTOS))
-    for name, path in photos.items():
-        (copy := folder / "demo_photos" / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, copy)
+    _copy_photos(images, folder / "demo_photos")
 
     console = Console(record=True, highlight=False, markup=False)
     dataset = load_images(folder / "demo_photos", detector=detector)
@@ -87,6 +80,18 @@ def run_demo(
     write_text(folder / "demo.html", console.export_html())
     console.print(f"The trained model and this table (demo.html) are in {folder}.")
     return folder
+
+
+def _copy_photos(images: StrPath | None, folder: Path) -> None:
+    if images is None:
+        shipped = import_extra("skimage.data", "demo")
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in PHOTOS:
+            Image.fromarray(getattr(shipped, Path(name).stem)()).save(folder / name)
+        return
+    for name, path in itertools.islice(find_photos(images).items(), MAX_PHOTOS):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / name)
 
 
 def _marked(caption: str, objects: Sequence[str], vocabulary: Vocabulary) -> Text:

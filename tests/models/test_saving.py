@@ -36,7 +36,7 @@ def test_a_run_and_its_export_write_the_same_tokens(family_dir, tmp_path, kind, 
 
 
 def test_export_overwrites_nothing(run):
-    with pytest.raises(InputError, match="not empty"):
+    with pytest.raises(InputError, match="holds a run"):
         export(run, run)
 
 

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 import tiny
 import torch
@@ -63,16 +61,3 @@ def test_the_best_checkpoint_wins_over_the_last_mean(train, tmp_path):
     best = {"load_best_model_at_end": True, "metric_for_best_model": "reward"}
     train("run", 1, reward=falling, **EVALUATED, **best)
     torch.testing.assert_close(adapter(tmp_path / "run"), adapter(tmp_path / "run/checkpoint-1"), atol=0, rtol=0)
-
-
-def test_a_checkpoint_from_before_averaging_resumes_and_starts_the_mean(train, tmp_path):
-    train("unbroken", 0, max_steps=3)
-    train("run", 0, max_steps=2)
-    checkpoint = tmp_path / "run/checkpoint-2"
-    manifest = json.loads((checkpoint / "checkpoint.json").read_text())
-    del manifest["files"]["last_step.safetensors"]
-    (checkpoint / "last_step.safetensors").unlink()
-    (checkpoint / "checkpoint.json").write_text(json.dumps(manifest))
-    train("run", 1, resume=True, max_steps=3)
-    second, third = (adapter(tmp_path / f"unbroken/checkpoint-{step}") for step in (2, 3))
-    torch.testing.assert_close(adapter(tmp_path / "run"), {name: (second[name] + third[name]) / 2 for name in third})

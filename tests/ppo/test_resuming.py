@@ -1,9 +1,7 @@
 import errno
-import json
 import os
 import shutil
 import signal
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -129,34 +127,16 @@ def test_resuming_as_another_run_is_refused(trainer, settings, message):
         trainer(**settings).train(resume_from_checkpoint=True)
 
 
-def store_with_the_first_layout(run):
-    """As checkpoints were before they had a hash of the weights alone."""
-    path = Path(run.args.output_dir, "checkpoint-2/checkpoint.json")
-    manifest = json.loads(path.read_text())
-    del manifest["layout"]["base model weights"], manifest["layout"]["image_splitting"]
-    manifest["layout"]["base model"] = run.policy.backbone_fingerprint
-    path.write_text(json.dumps(manifest))
-
-
-@pytest.mark.parametrize(("first_layout", "upgrade"), [(False, True), (True, False), (True, True)])
-def test_a_checkpoint_resumes_after_an_upgrade(trainer, monkeypatch, caplog, first_layout, upgrade):
+def test_a_checkpoint_resumes_after_an_upgrade(trainer, monkeypatch):
     before = trainer(max_steps=2)
     before.train()
-    if first_layout:
-        store_with_the_first_layout(before)
-    if upgrade:
-        monkeypatch.setattr("trl_vlm_halluc.models.policy.transformers", SimpleNamespace(__version__="5.99.0"))
-        assert trainer("other").policy.backbone_fingerprint != before.policy.backbone_fingerprint
+    monkeypatch.setattr("trl_vlm_halluc.models.policy.transformers", SimpleNamespace(__version__="5.99.0"))
+    assert trainer("other").policy.backbone_fingerprint != before.policy.backbone_fingerprint
     assert_resumes_to_unbroken(trainer)
-    assert ("by its name alone" in caplog.text) == (first_layout and upgrade)
 
 
-@pytest.mark.parametrize("first_layout", [False, True])
-def test_resuming_on_other_weights_is_refused(trainer, tiny_model_dir, tmp_path, first_layout):
-    before = trainer(max_steps=2)
-    before.train()
-    if first_layout:
-        store_with_the_first_layout(before)
+def test_resuming_on_other_weights_is_refused(trainer, tiny_model_dir, tmp_path):
+    trainer(max_steps=2).train()
     other = shutil.copytree(tiny_model_dir, tmp_path / "other")
     model = AutoModelForImageTextToText.from_pretrained(tiny_model_dir)
     model.get_output_embeddings().weight.data[0, 0] += 1

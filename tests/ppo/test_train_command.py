@@ -3,7 +3,7 @@ import json
 import pytest
 import tiny
 
-from trl_vlm_halluc.cli.main import main
+from trl_vlm_halluc.cli.main import main, parse
 
 RECIPE = """
 model_name_or_path: {model}
@@ -66,6 +66,24 @@ def test_flags_override_a_recipe_and_the_run_resumes_and_captions(train):
 def test_bad_input_exits_with_its_cause(train, capsys, flags, message):
     assert train(*flags.split()) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_recipe_sets_switches_and_lists_unless_the_command_line_does(tmp_path):
+    recipe = tmp_path / "mine.yaml"
+    recipe.write_text("dry_run: true\nimage_splitting: false\nannotations: [a.json]\nseed: 3\nfolds: 4")
+    command = ["router", "collect", "--config", str(recipe), "--output_dir", "out"]
+    args = parse(command)
+    assert (args.dry_run, args.image_splitting, args.annotations, args.seed) == (True, False, ["a.json"], 3)
+    args = parse([*command, "--annotations", "b.json", "--seed=0", "--image_splitting"])
+    assert (args.image_splitting, args.annotations, args.seed) == (True, ["b.json"], 0)
+
+
+def test_overwrite_never_deletes_the_run_that_training_starts_from(train, tmp_path, capsys):
+    assert train("--total_episodes", "32") == 0
+    weights = (tmp_path / "run/policy.safetensors").read_bytes()
+    assert train("--model_name_or_path", "run", "--overwrite") == 1
+    assert "would overwrite the input" in capsys.readouterr().err
+    assert (tmp_path / "run/policy.safetensors").read_bytes() == weights
 
 
 def test_a_damaged_photo_is_named_before_training(train, tmp_path, capsys):

@@ -1,10 +1,9 @@
 """Dispatch to a subcommand. Each is a module here with `add_arguments(parser)` and `run(args)`.
 
-Those modules import heavy libraries inside `run`, so that `--help` and a mistyped flag answer at once.
+Those modules import heavy libraries lazily, so that `--help` and a mistyped flag answer at once.
 """
 
 import argparse
-import atexit
 import gc
 import importlib
 import logging
@@ -12,7 +11,10 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout
+from types import ModuleType
 
+from trl_vlm_halluc.cli.recipes import recipe_flags
+from trl_vlm_halluc.cli.subcommands import add_command, unknown_flags
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.processes import is_main_process, sharing_work
 from trl_vlm_halluc.settings import NOT_NEGATIVE, POSITIVE, SHARE
@@ -40,44 +42,53 @@ _RANGES = {
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         _set_up_process()
-    argv = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="trl-vlm-halluc", description="Fewer invented objects in image captions.")
-    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if argv[:1] == [name]:
-            command = importlib.import_module(f"trl_vlm_halluc.cli.{name}")
-            command.add_arguments(subparser)
-
-    # A subcommand that sets a default for `config_flags` parses the flags that it does not declare.
-    args, unknown = parser.parse_known_args(argv)
-    args.flags_given = {word.partition("=")[0] for word in argv}
-    if hasattr(args, "config_flags"):
-        args.config_flags = unknown
-    elif unknown:
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-
     logging.basicConfig(format="%(message)s")
     logging.getLogger("trl_vlm_halluc").setLevel(logging.INFO)
+    argv = list(sys.argv[1:] if argv is None else argv)
     try:
-        for rule, names in _RANGES.items():
-            rule.check(args, " ".join(filter(vars(args).__contains__, names.split())))
+        args = parse(argv)
         with sharing_work(), nullcontext() if is_main_process() else redirect_stdout(None):
-            command.run(args)
+            _module(args.command).run(args)
     except (InputError, OSError) as error:
-        print(f"trl-vlm-halluc {args.command}: error: {error}", file=sys.stderr)
+        print(f"trl-vlm-halluc {argv[0]}: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
     return 0
 
 
+def parse(argv: list[str]) -> argparse.Namespace:
+    """The flags of the command line, over those of its recipe."""
+    parser = argparse.ArgumentParser("trl-vlm-halluc", description="Fewer false statements in image captions.")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        own = add_command(subparsers, name, summary)
+        if argv[:1] == [name]:
+            _module(name).add_arguments(own)
+
+    args, unknown = parser.parse_known_args(argv)
+    if getattr(args, "config", None):
+        start = 1 + hasattr(args, "subcommand")
+        flags = recipe_flags(args.config, args.parser, argv)
+        args, unknown = parser.parse_known_args([*argv[:start], *flags, *argv[start:]])
+    if hasattr(args, "config_flags"):  # such a command has a parser of its own for the rest
+        args.config_flags = unknown
+    elif unknown:
+        raise unknown_flags(unknown, args.parser)
+    for rule, names in _RANGES.items():
+        rule.check(args, " ".join(filter(vars(args).__contains__, names.split())))
+    return args
+
+
+def _module(command: str) -> ModuleType:
+    return importlib.import_module(f"trl_vlm_halluc.cli.{command}")
+
+
 def _set_up_process() -> None:
     """For a process that is the command's own, and not that of a program that calls `main`."""
     # torch and transformers make millions of objects that live to the end. Searching them all for cycles, as they are
-    # imported and again at exit, takes seconds. Young garbage is still collected.
+    # imported, takes seconds. Young garbage is still collected.
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 1000)
-    atexit.register(gc.freeze)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # or "Loading weights" fills a log file

@@ -9,11 +9,11 @@ lazy from trl_vlm_halluc.data.folders import find_files
 lazy from trl_vlm_halluc.data.ids import IMAGE_SUFFIXES
 
 # The flags that name what a command reads. `--images` is apart: only its photos are read.
-_INPUTS = """annotations answers baseline bertscore_model captions config data dataset_name detector encoder judge
-localiser model_name_or_path others questions router run scores synonyms verifier vocabulary"""
+_INPUTS = """annotations answers baseline bertscore_model captions config data dataset_name detector encoder extractor
+judge localiser model_name_or_path others questions router run scores synonyms verifier vocabulary"""
 # Those that leave an output's content as it is.
-_NOT_THE_JOB = """concurrency flags_given json max_retries output output_dir overwrite per_class reasoning_tokens
-report table timeout"""
+_NOT_THE_JOB = """concurrency json max_retries output output_dir overwrite parser per_class reasoning_tokens
+report steps table timeout"""
 
 
 def add_overwrite_argument(parser: argparse._ActionsContainer, folder: bool = False) -> None:

@@ -2,15 +2,17 @@
 
 import argparse
 import json
-from typing import TYPE_CHECKING
 
-from trl_vlm_halluc.cli.config_flags import check_config_flags
+lazy from trl import TrlParser
+
 from trl_vlm_halluc.cli.flags import add_data_arguments, dataset_from_args
-from trl_vlm_halluc.cli.recipes import apply_recipe
+from trl_vlm_halluc.cli.outputs import input_paths
+from trl_vlm_halluc.cli.subcommands import unknown_flags
 from trl_vlm_halluc.errors import InputError
-
-if TYPE_CHECKING:
-    from trl_vlm_halluc import VLMPPOConfig, VLMPPOTrainer
+lazy from trl_vlm_halluc.data import hold_back
+lazy from trl_vlm_halluc.models.loading import check_model
+lazy from trl_vlm_halluc.ppo import VLMPPOConfig, VLMPPOTrainer, run_folder
+lazy from trl_vlm_halluc.rewards import load_rewards
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--model_name_or_path", metavar="M", help="A Hub id, a folder, or a run to train on from.")
     parser.add_argument("--output_dir", metavar="RUN", help="Where the run goes.")
+    parser.add_argument("--overwrite", action="store_true", help="Delete the run that is there.")
     parser.add_argument(
         "--resume_from_checkpoint",
         nargs="?",
@@ -54,24 +57,18 @@ def run(args: argparse.Namespace) -> None:
 
 
 def build_trainer(args: argparse.Namespace) -> VLMPPOTrainer:
-    flags = _checked_flags(args)
-
-    from trl_vlm_halluc.rewards import load_rewards
-
+    _check_given(args)
     rewards = load_rewards(args.reward_funcs or ["faithful"], args.reward_kwargs, args.vocabulary)
-    config = _config(args, flags)
-
-    from trl_vlm_halluc import VLMPPOTrainer
-    from trl_vlm_halluc.data import hold_back
-    from trl_vlm_halluc.models.loading import check_model
-    from trl_vlm_halluc.ppo import run_folder
+    config = _config(args)
 
     # Labelling can take long, so all that can be refused without the photos is refused first.
     if config.resume_from_checkpoint:
         if resumed := run_folder.checkpoint_to_resume(config.resume_from_checkpoint, args.output_dir):
             config.resume_from_checkpoint = str(resumed)
-    elif not config.overwrite_output_dir:
-        run_folder.check_free(args.output_dir)
+    else:
+        run_folder.protect_inputs(args.output_dir, input_paths(args))
+        if not config.overwrite_output_dir:
+            run_folder.check_free(args.output_dir)
     check_model(args.model_name_or_path, **config.model_kwargs)
 
     dataset, held_back = dataset_from_args(args, labels=True), None
@@ -80,28 +77,23 @@ def build_trainer(args: argparse.Namespace) -> VLMPPOTrainer:
     return VLMPPOTrainer(args.model_name_or_path, rewards, config, dataset, held_back)
 
 
-def _checked_flags(args: argparse.Namespace) -> list[str]:
-    """The config's flags, from the recipe and the command line. Nothing slow is imported for these checks."""
-    flags = [*apply_recipe(args, add_arguments), *args.config_flags]
-    check_config_flags(flags, [f"--{name}" for name in vars(args)])
+def _check_given(args: argparse.Namespace) -> None:
     missing = [f"--{name}" for name in ("model_name_or_path", "output_dir") if not getattr(args, name)]
     if not args.images and not args.dataset_name:
         missing.append("--images or --dataset_name")
     if missing and not args.help_config:
         raise InputError(f"Give {' and '.join(missing)}, as a flag or in the recipe.")
-    return flags
 
 
-def _config(args: argparse.Namespace, flags: list[str]) -> VLMPPOConfig:
-    from transformers import HfArgumentParser
-
-    from trl_vlm_halluc import VLMPPOConfig
-
-    parser = HfArgumentParser(VLMPPOConfig, prog="trl-vlm-halluc train", usage="%(prog)s [flags]", allow_abbrev=False)
-    values = parser.parse_args(["--help"] if args.help_config else flags)
+def _config(args: argparse.Namespace) -> VLMPPOConfig:
+    parser = TrlParser(VLMPPOConfig, prog="trl-vlm-halluc train", usage="%(prog)s [flags]", allow_abbrev=False)
+    values, unknown = parser.parse_known_args(["--help"] if args.help_config else args.config_flags)
+    if unknown:
+        raise unknown_flags(unknown, args.parser, parser)
     resume = args.resume_from_checkpoint
-    resume = {"true": True, "false": None}.get(str(resume).lower(), resume)
-    values.output_dir, values.resume_from_checkpoint = args.output_dir, resume
+    values.resume_from_checkpoint = {"true": True, "false": None}.get(str(resume).lower(), resume)
+    values.output_dir = args.output_dir
+    values.overwrite_output_dir |= args.overwrite
     try:
         return VLMPPOConfig(**vars(values))
     except ValueError as error:

@@ -11,10 +11,9 @@ from peft import LoraConfig, PeftConfig, PromptTuningConfig
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.models.features import DEFAULT_CACHE_GB
 from trl_vlm_halluc.ppo import zero
-from trl_vlm_halluc.ppo.ranges import check_ranges
 from trl_vlm_halluc.ppo.trl_base import BaseConfig
 from trl_vlm_halluc.prompts import DEFAULT_PROMPT
-from trl_vlm_halluc.settings import Rule, one_of, setting
+from trl_vlm_halluc.settings import NOT_NEGATIVE, POSITIVE, SHARE, Rule, one_of, setting
 
 LORA_LEARNING_RATE = 2e-3
 DECAY_STEPS = 32
@@ -124,9 +123,7 @@ class VLMPPOConfig(BaseConfig):
     overwrite_output_dir: bool = setting(False, "Delete the run that `output_dir` already holds.")
 
     def __post_init__(self) -> None:
-        check_ranges(self)
-        one_of("k1", "k3").check(self, "kl_estimator")
-        Rule("at least one instruction", bool).check(self, "instructions")
+        self._check_ranges()
         if self.bf16 is None:
             on_gpu = not (self.fp16 or self.use_cpu) and torch.cuda.is_available()
             self.bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -147,6 +144,22 @@ class VLMPPOConfig(BaseConfig):
         if int(os.environ.get("WORLD_SIZE", "1")) > self.world_size:  # each would train alone, into one folder
             raise InputError("Several processes were launched, but there is no GPU. To train on the CPU, set use_cpu.")
         self._n_gpu = min(self.n_gpu, 1)  # several GPUs take one process each; `DataParallel` cannot split a rollout
+
+    def _check_ranges(self) -> None:
+        POSITIVE.check(
+            self,
+            "total_episodes num_generations response_length temperature local_rollout_forward_batch_size kl_horizon "
+            "per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps num_mini_batches "
+            "num_ppo_epochs cliprange cliprange_value lora_layer_share",
+        )
+        NOT_NEGATIVE.check(
+            self,
+            "num_train_epochs kl_coef kl_target vf_coef question_weight lora_r num_virtual_tokens feature_cache_gb "
+            "learning_rate soft_prompt_learning_rate critic_learning_rate seed",
+        )
+        SHARE.check(self, "gamma lam word_gamma lora_layer_share weight_averaging")
+        one_of("k1", "k3").check(self, "kl_estimator")
+        Rule("at least one instruction", bool).check(self, "instructions")
 
     @property
     def model_kwargs(self) -> dict[str, Any]:

@@ -1,11 +1,9 @@
 """How `VLMPPOTrainer` saves, resumes and uploads: adapters only, atomically, and nothing private."""
 
 import json
-import logging
 import shutil
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from huggingface_hub import HfApi
@@ -26,8 +24,6 @@ from trl_vlm_halluc.ppo.scoring import Scorer
 from trl_vlm_halluc.ppo.trl_base import BaseTrainer
 from trl_vlm_halluc.publishing import public_name
 from trl_vlm_halluc.storage import write_text
-
-logger = logging.getLogger(__name__)
 
 
 class PersistentTrainer(BaseTrainer):
@@ -91,31 +87,15 @@ class PersistentTrainer(BaseTrainer):
             "photos": self.photos.fingerprint,
         }
 
-    def _migrated(self, layout: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
-        """Early checkpoints hash the weights together with the version of transformers, under "base model"."""
-        if "base model" not in layout:
-            return layout
-        policy = self.policy
-        is_same = layout["base model"] == policy.backbone_fingerprint
-        described = config["base_model"], config["base_model_revision"], config.get("load_in_4bit", False)
-        if not is_same and described == (policy.backbone.name_or_path, policy.revision, policy.is_4bit):
-            logger.warning(
-                "This checkpoint was saved with another version of transformers, precision or copy of its base model. "
-                "It cannot tell which, so the base model is checked by its name alone."
-            )
-            is_same = True
-        weights = policy.weights_fingerprint if is_same else None
-        return {**layout, "base model weights": weights, "image_splitting": config["image_splitting"]}
-
     def _experience_file(self) -> str:
         return f"rollout_{self.args.process_index}.tensors"
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         folder = Path(self._get_output_dir(trial)) / f"checkpoint-{self.state.global_step}"
+        # Older checkpoints go only once this one is whole.
+        limit, self.args.save_total_limit = self.args.save_total_limit, None
         try:
-            # Older checkpoints go only once this one is whole.
-            with patch.object(self.args, "save_total_limit", None):
-                super()._save_checkpoint(model, trial)
+            super()._save_checkpoint(model, trial)
             with zero.gathered(self._trained_parameters()):
                 if self.args.should_save:
                     save_tensors(self.policy.adapter_parameters(), folder / run_folder.LAST_STEP_FILE)
@@ -131,9 +111,11 @@ class PersistentTrainer(BaseTrainer):
                 f"{folder} could not be written ({error}). The disk has {free:.0f} MB free. Earlier checkpoints are "
                 "intact: make room, and resume."
             ) from error
+        finally:
+            self.args.save_total_limit = limit
         if self.args.should_save:
             best = self.state.best_model_checkpoint
-            rotate_checkpoints(folder.parent, self.args.save_total_limit, best_model_checkpoint=best)
+            rotate_checkpoints(folder.parent, limit, best_model_checkpoint=best)
 
     def _load_weights(self, folder: str, adapter_file: str) -> None:
         with zero.gathered(self._trained_parameters(), write=True):
@@ -142,10 +124,9 @@ class PersistentTrainer(BaseTrainer):
 
     def _load_progress(self, checkpoint: Path) -> None:
         """All of a checkpoint that `Trainer` does not know about."""
-        config = saved.read_policy_config(checkpoint) or {}  # refuses a newer format
+        saved.read_policy_config(checkpoint)  # refuses a newer format
         manifest = run_folder.read_manifest(checkpoint)
-        layout = self._migrated(manifest["layout"], config)
-        if changed := [name for name, value in self._layout().items() if layout[name] != value]:
+        if changed := [name for name, value in self._layout().items() if manifest["layout"][name] != value]:
             raise InputError(
                 f"Cannot resume: {checkpoint} had other {' and '.join(changed)}. Use the same as then, or start a new "
                 "run with the checkpoint as its model."
@@ -158,9 +139,7 @@ class PersistentTrainer(BaseTrainer):
             self.experience = Experience(**{name: value.to(self.args.device) for name, value in tensors.items()})
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
-        # A checkpoint from before averaging has the last step as its adapter, and the mean starts there.
-        has_last_step = run_folder.LAST_STEP_FILE in run_folder.read_manifest(resume_from_checkpoint)["files"]
-        self._load_weights(resume_from_checkpoint, run_folder.LAST_STEP_FILE if has_last_step else saved.WEIGHTS_FILE)
+        self._load_weights(resume_from_checkpoint, run_folder.LAST_STEP_FILE)
 
     def _load_best_model(self) -> None:
         self._load_weights(self.state.best_model_checkpoint, saved.WEIGHTS_FILE)

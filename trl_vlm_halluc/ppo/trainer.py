@@ -81,6 +81,7 @@ class VLMPPOTrainer(PersistentTrainer):
             if dataset is not None:
                 self.eval_photos[name] = self._checked(dataset, "eval_dataset")
 
+        self._sources = [model] if isinstance(model, str | os.PathLike) else []
         set_seed(args.seed)  # before the adapter is initialised
         actor_critic = _actor_critic(model, processing_class, peft_config, args)
         self.policy = actor_critic.policy
@@ -226,10 +227,12 @@ class VLMPPOTrainer(PersistentTrainer):
         if checkpoint:
             self._load_progress(checkpoint)
         is_same_run = checkpoint.resolve().parent == folder.resolve() if checkpoint else request is True
-        if not is_same_run and not self.args.overwrite_output_dir:
-            run_folder.check_free(folder)
-        elif not is_same_run and self.args.should_save:
-            run_folder.clear(folder)
+        if not is_same_run:
+            run_folder.protect_inputs(folder, self._sources)
+            if not self.args.overwrite_output_dir:
+                run_folder.check_free(folder)
+            elif self.args.should_save:
+                run_folder.clear(folder)
         self.accelerator.wait_for_everyone()
 
         self.episodes = None
