@@ -276,11 +276,7 @@ def test_compare_refuses_other_images_or_labels(evaluate, command, tmp_path):
     assert "damaged" in command("compare", "honest", "other", status=1)
 
 
-def test_the_report_in_a_browser(server, evaluate, command, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("REQUIRE_SHARED") else pytest.skip)("needs chromium on the PATH")
-    from playwright.sync_api import sync_playwright
-
+def test_the_report_in_a_browser(server, evaluate, command, tmp_path, browser_page):
     caption = "🐕 <b>A dog</b> & a kite <script>document.title = 'ran'</script><img src=x> {{ 1 + 1 }}"
     evaluate("honest")
     server.respond = lambda call: caption if call.image.width == 41 else "Nothing."
@@ -288,21 +284,19 @@ def test_the_report_in_a_browser(server, evaluate, command, tmp_path):
     command("compare", "honest", "<i>other", "--report", "report.html")
     shutil.rmtree("photos")
 
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_context(offline=True).new_page()
-        fetched = []
-        page.on("request", lambda request: fetched.append(request.url))
-        page.goto((tmp_path / "report.html").as_uri())
-        assert fetched == [page.url]
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == list(OBJECTS)
-        assert page.locator("script, i, article b").count() == 0
-        section = page.locator("article section").nth(1)
-        assert section.locator(".caption").text_content() == caption
-        marked = [section.locator(kind).all_text_contents() for kind in (".true", ".invented", ".missed")]
-        assert marked == [["dog"], ["kite"], ["bench"]]
-        assert page.locator("#classes tbody").inner_text().split() == ["kite", "0", "1"]
-        page.check("#only-invented")
-        assert page.locator("article:visible").count() == 1
+    page, fetched = browser_page, []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    assert fetched == [page.url]
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == list(OBJECTS)
+    assert page.locator("script, i, article b").count() == 0
+    section = page.locator("article section").nth(1)
+    assert section.locator(".caption").text_content() == caption
+    marked = [section.locator(kind).all_text_contents() for kind in (".true", ".invented", ".missed")]
+    assert marked == [["dog"], ["kite"], ["bench"]]
+    assert page.locator("#classes tbody").inner_text().split() == ["kite", "0", "1"]
+    page.check("#only-invented")
+    assert page.locator("article:visible").count() == 1
 
 
 def test_a_local_model_encodes_each_photo_once_and_resumes(server, tiny_model_dir, monkeypatch):

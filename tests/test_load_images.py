@@ -149,7 +149,7 @@ def test_label_replaces_only_its_own_files(folder, tmp_path):
     with pytest.raises(InputError, match="--overwrite"):
         label_images(folder, output, PatchDetector())
     label_images(folder, output, PatchDetector(), overwrite=True)
-    label_images(folder, output, PatchDetector(), threshold=0.5)
+    label_images(folder, output, PatchDetector(), threshold=0.5, overwrite=True)
     assert len(json.loads(output.read_text())["annotations"]) == 2
 
 

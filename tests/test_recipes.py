@@ -21,7 +21,9 @@ def test_a_bare_name_is_a_shipped_recipe_unless_a_file_has_it():
     assert read_recipe("paper_enhanced")["lora_r"] == 0
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r\n")]
+)
 def test_a_recipe_means_what_its_writer_meant(encoding, newline):
     Path("mine.yaml").write_text(TEXT, encoding, newline=newline)
     own = {"learning_rate": 1e-4, "save_strategy": "no", "group_baseline": False, "instructions": ["Décris"]}
@@ -34,7 +36,6 @@ def test_a_recipe_means_what_its_writer_meant(encoding, newline):
         (b"seed: 1\nseed: 2", "sets seed twice"),
         (b"instructions:\n  - A caption:", "instructions has a colon"),
         (b"instructions:\n\t- A", "not valid YAML"),
-        ("run_name: caf\u00e9 noir".encode("cp1252"), "not valid YAML"),
         (b"", "flag: value"),
         (b"extends: mine.yaml", "extends itself"),
         (b"extends: gone.yaml", "no recipe gone.yaml"),

@@ -3,6 +3,7 @@
 lazy from .data.dataset import load_images
 lazy from .data.labelling import label_images
 lazy from .demo import run_demo
+lazy from .evaluation.checking import check_captions
 lazy from .metrics.modules import metric_path
 lazy from .models.exporting import export
 lazy from .models.loading import load_policy
@@ -14,6 +15,7 @@ lazy from .recipes import read_recipe
 __all__ = [
     "VLMPPOConfig",
     "VLMPPOTrainer",
+    "check_captions",
     "export",
     "label_images",
     "load_images",

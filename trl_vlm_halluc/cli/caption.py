@@ -2,6 +2,7 @@
 
 import argparse
 
+from trl_vlm_halluc.cli.check_flags import add_check_arguments, checker_from_args
 from trl_vlm_halluc.cli.client_flags import add_caption_arguments, add_client_arguments, client_from_args
 from trl_vlm_halluc.cli.flags import add_data_arguments, check_data_arguments, dataset_from_args
 from trl_vlm_halluc.cli.outputs import add_overwrite_argument, check_output
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="Drop the half sentence in which a caption reached its limit (default: on).",
     )
+    add_check_arguments(parser).add_argument("--check", action="store_true", help="Remove the false claims.")
     add_router_arguments(parser)
 
 
@@ -38,6 +40,7 @@ def run(args: argparse.Namespace) -> None:
         prompt=args.prompt,
         max_new_tokens=args.max_new_tokens,
         whole_sentences=args.whole_sentences,
+        check=checker_from_args(args),
         overwrite=args.overwrite,
     )
     print(f"Wrote {len(captions)} captions to {args.output}.")

@@ -1,6 +1,7 @@
 """The flags that say which model a command asks, and how."""
 
 import argparse
+from typing import Any
 
 from trl_vlm_halluc.cli.outputs import add_overwrite_argument
 from trl_vlm_halluc.clients.base import REASONING_TOKENS
@@ -28,6 +29,20 @@ def add_client_arguments(parser: argparse.ArgumentParser, required: bool = True)
         metavar="MODEL",
         help="A Hub id, a model folder, a run, openai:NAME or anthropic:NAME.",
     )
+    add_api_arguments(group)
+    group.add_argument(
+        "--image_splitting",
+        action=argparse.BooleanOptionalAction,
+        help="Show a local SmolVLM tiles of each photo too (default: as the run was trained; off for a base model).",
+    )
+    group.add_argument(
+        "--dtype",
+        choices=("float32", "bfloat16", "float16"),
+        help="Of a local model (default: float32 on a CPU, else the checkpoint's own).",
+    )
+
+
+def add_api_arguments(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--base_url", metavar="URL", help="An API model's server, if not the provider's own.")
     group.add_argument("--concurrency", type=int, metavar="N", help="API calls under way at once (default: 8).")
     group.add_argument("--timeout", type=float, metavar="SECONDS", help="Time allowed for an API call (default: 120).")
@@ -42,16 +57,6 @@ def add_client_arguments(parser: argparse.ArgumentParser, required: bool = True)
         type=int,
         metavar="N",
         help=f"What a model that thinks may spend on top of --max_new_tokens (default: {REASONING_TOKENS}).",
-    )
-    group.add_argument(
-        "--image_splitting",
-        action=argparse.BooleanOptionalAction,
-        help="Show a local SmolVLM tiles of each photo too (default: as the run was trained; off for a base model).",
-    )
-    group.add_argument(
-        "--dtype",
-        choices=("float32", "bfloat16", "float16"),
-        help="Of a local model (default: float32 on a CPU, else the checkpoint's own).",
     )
 
 
@@ -80,6 +85,9 @@ def add_judge_arguments(parser: argparse.ArgumentParser) -> None:
     add_client_arguments(parser)
 
 
+def client_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in _OPTIONS if (value := getattr(args, name, None)) is not None}
+
+
 def client_from_args(args: argparse.Namespace) -> Client:
-    options = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None}
-    return load_client(args.model_name_or_path, **options)
+    return load_client(args.model_name_or_path, **client_options(args))

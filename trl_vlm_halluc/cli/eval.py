@@ -3,6 +3,7 @@
 import argparse
 import json
 
+from trl_vlm_halluc.cli.check_flags import add_check_arguments, checker_from_args
 from trl_vlm_halluc.cli.client_flags import add_caption_arguments, add_client_arguments, client_from_args
 from trl_vlm_halluc.cli.flags import add_data_arguments, add_protocol_arguments, check_data_arguments, dataset_from_args
 from trl_vlm_halluc.cli.outputs import add_overwrite_argument, check_output
@@ -25,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--hard_prompts", action="store_true", help="Put one of the paper's hard prompts before each instruction."
     )
     group.add_argument("--seed", type=int, default=0, help="Chooses the questions and the hard prompts (default: 0).")
+    add_check_arguments(parser).add_argument(
+        "--no_check", dest="check", action="store_false", help="Count no claims: only CHAIR and POPE."
+    )
     add_router_arguments(parser, scored=True)
 
 
@@ -53,6 +57,7 @@ def run(args: argparse.Namespace) -> None:
     # The protocol also reads the annotations' reference captions, so the data set gets it as its vocabulary.
     args.vocabulary = load_protocol(args.protocol, args.vocabulary, args.synonyms)
     router, client = router_from_args(args), client_from_args(args)  # before a detector spends minutes on the photos
+    check = checker_from_args(args)
     dataset = dataset_from_args(args, labels=True)
     evaluation = evaluate_model(
         with_router(args, client, router, dataset),
@@ -60,6 +65,7 @@ def run(args: argparse.Namespace) -> None:
         args.output_dir,
         vocabulary=args.vocabulary,
         pope=args.questions or not args.no_pope,
+        check=check,
         prompt=args.prompt,
         hard_prompts=args.hard_prompts,
         max_new_tokens=args.max_new_tokens,

@@ -24,6 +24,7 @@ COMMANDS = {
     "label": "Label a folder of photos with an object detector, as COCO JSON.",
     "train": "Train an adapter with PPO, so that a model invents fewer objects.",
     "caption": "Caption a folder of photos.",
+    "check": "Find the false claims in captions, and write the captions without them.",
     "score": "Score captions or answers that you already have.",
     "questions": "Build POPE questions from annotations.",
     "eval": "Caption, ask POPE questions and score, in one go.",
@@ -35,7 +36,7 @@ COMMANDS = {
 _RANGES = {
     POSITIVE: "max_new_tokens max_images concurrency timeout detector_image_size",
     NOT_NEGATIVE: "eval_size max_retries chair_images cost_images",
-    SHARE: "threshold uncertain_threshold",
+    SHARE: "strictness threshold uncertain_threshold",
 }
 
 

@@ -2,6 +2,7 @@
 
 lazy from .captioning import caption_images
 lazy from .cceval import score_cceval
+lazy from .checking import CheckResult, check_captions
 lazy from .comparison import Comparison, compare_evaluations
 lazy from .judge import judge_captions
 lazy from .quality import score_quality
@@ -12,10 +13,12 @@ lazy from .scoring_files import score_chair_file, score_pope_file, write_pope_qu
 lazy from .tables import ScoreTable
 
 __all__ = [
+    "CheckResult",
     "Comparison",
     "Evaluation",
     "ScoreTable",
     "caption_images",
+    "check_captions",
     "compare_evaluations",
     "evaluate_model",
     "judge_captions",

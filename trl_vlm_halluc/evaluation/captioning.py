@@ -6,7 +6,7 @@ from typing import Any
 
 import datasets
 
-from trl_vlm_halluc.claims import sentences
+from trl_vlm_halluc.claims import CheckedCaption, sentences
 from trl_vlm_halluc.claims.replies import non_answer
 from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all, load_client, resuming
 from trl_vlm_halluc.data import ImageId, write_jsonl
@@ -15,6 +15,7 @@ from trl_vlm_halluc.evaluation.photos import photo_files, photos_digest, undecod
 from trl_vlm_halluc.processes import is_main_process
 from trl_vlm_halluc.prompts import DEFAULT_PROMPT, MAX_CAPTION_TOKENS
 from trl_vlm_halluc.storage import Output, StrPath
+from trl_vlm_halluc.verifiers import Caption, Checker
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ def caption_images(
     prompt: str | None = None,
     max_new_tokens: int = MAX_CAPTION_TOKENS,
     whole_sentences: bool = True,
+    check: bool | Checker = False,
     overwrite: bool = False,
 ) -> dict[ImageId, str]:
     """Each photo's caption, by id. Called again after a stop, it asks only for those that it has not had.
@@ -41,11 +43,18 @@ def caption_images(
         output: A JSON Lines file to write, with `image_id` and `caption`.
         prompt: The instruction. By default it is the data set's `prompt` column, else the papers'.
         whole_sentences: Drop the half sentence in which a caption reached `max_new_tokens`.
+        check: Remove false claims, by the default verifier (`True`) or a `Checker`.
         overwrite: Replace an `output` that another job wrote, or that was changed since.
     """
     file = Output(output, "caption", inputs=[model, *photo_files(dataset)], overwrite=overwrite)
     client, prompts = load_client(model), caption_prompts(dataset, prompt)
-    job = {"model": client.fingerprint, "photos": photos_digest(dataset), "prompt": sorted(set(prompts))}
+    job: dict[str, Any] = {
+        "model": client.fingerprint,
+        "photos": photos_digest(dataset),
+        "prompt": sorted(set(prompts)),
+    }
+    checker = Checker() if check is True else check
+    job["check"] = checker and checker.settings
     with resuming(file.claim(job | {"max_new_tokens": max_new_tokens, "whole_sentences": whole_sentences})):
         requests = (Request(image, [text]) for image, text in zip(undecoded_images(dataset), prompts, strict=True))
         answers = ask_all(client, requests, max_new_tokens, total=len(dataset), description="Captioning")
@@ -54,6 +63,8 @@ def caption_images(
         captions = {image_id: reply.text for image_id, reply in replies.items() if reply.answered}
         if whole_sentences:
             captions |= _whole_sentences(replies)
+        if checker:
+            captions = {own.image_id: own.fixed for own in check_dataset(checker, dataset, captions)}
         if output is not None and captions and is_main_process():
             with file.writing() as staged:
                 write_jsonl(staged, caption_rows(captions))
@@ -61,6 +72,12 @@ def caption_images(
             rest = f" The other {len(captions)} are in {output}." if output is not None and captions else ""
             raise InputError(describe_unanswered(lost, len(replies)) + rest)
     return captions
+
+
+def check_dataset(checker: Checker, dataset: datasets.Dataset, captions: Mapping[ImageId, str]) -> list[CheckedCaption]:
+    """Check those of a data set's photos that have a caption."""
+    photos = zip(dataset["image_id"], undecoded_images(dataset), strict=True)
+    return checker.check([Caption(captions[key], image, key) for key, image in photos if key in captions])
 
 
 def _whole_sentences(replies: Mapping[ImageId, Reply]) -> dict[ImageId, str]:

@@ -9,7 +9,7 @@ from typing import Any
 from trl_vlm_halluc.claims.replies import non_answer
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation.saved import Evaluation, load_evaluation
-from trl_vlm_halluc.evaluation.tables import ScoreTable
+from trl_vlm_halluc.evaluation.tables import ScoreTable, claims_table
 from trl_vlm_halluc.metrics import Tally
 from trl_vlm_halluc.storage import StrPath
 
@@ -23,10 +23,11 @@ class Comparison:
     chair: ScoreTable
     pope: dict[str, ScoreTable]
     notes: list[str]  # what a reader must know to read the numbers rightly
+    claims: ScoreTable | None = None  # where one verifier checked them all
 
     @property
     def tables(self) -> list[ScoreTable]:
-        return [self.chair, *self.pope.values()]
+        return [self.chair, *filter(None, [self.claims]), *self.pope.values()]
 
     def summary(self) -> dict[str, Any]:
         """What `compare --json` prints."""
@@ -34,6 +35,7 @@ class Comparison:
             "settings": {name: evaluation.settings for name, evaluation in self.evaluations.items()},
             "chair": self.chair.summary(),
             "pope": {name: table.summary() for name, table in self.pope.items()},
+            "claims": self.claims and self.claims.summary(),
             "notes": self.notes,
         }
 
@@ -79,7 +81,15 @@ def compare_evaluations(evaluations: Sequence[StrPath] | Mapping[str, Evaluation
         else:
             tallies = {name: evaluation.pope[setting] for name, evaluation in evaluations.items()}
             pope[setting] = ScoreTable.of(f"POPE {setting}", tallies)
-    return Comparison(dict(evaluations), image_ids, chair, pope, notes)
+
+    checked = {name: _restricted(own.claims, image_ids) for name, own in evaluations.items() if own.claims}
+    checks = [own.settings.get("check", {}) | {"verifier": None} for own in evaluations.values()]  # by fingerprint
+    claims = None
+    if len(checked) == len(evaluations) and all(check == checks[0] for check in checks):
+        claims = claims_table(first.settings["check"]["verifier"], checked)
+    elif checked:
+        notes.append("Claims are left out: not all were checked, with the same verifier, extractor and strictness.")
+    return Comparison(dict(evaluations), image_ids, chair, pope, notes, claims)
 
 
 def short_names(paths: Sequence[StrPath]) -> list[str]:

@@ -14,10 +14,10 @@ import datasets
 import numpy as np
 
 from trl_vlm_halluc.clients import Client, Reply, Request, ask_all, load_client
+from trl_vlm_halluc.clients.json_replies import NoVerdict, json_object, report_unscored
 from trl_vlm_halluc.data import ImageId
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation.defaults import MAX_VERDICT_TOKENS
-from trl_vlm_halluc.evaluation.json_replies import NoVerdict, json_object, report_unscored
 from trl_vlm_halluc.evaluation.photos import PhotoIndex, undecoded_images
 from trl_vlm_halluc.metrics import Tally
 from trl_vlm_halluc.metrics.non_answers import split_answers

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import jinja2
-
 from trl_vlm_halluc.evaluation.comparison import Comparison
+from trl_vlm_halluc.evaluation.pages import render
 from trl_vlm_halluc.storage import Output, StrPath
 
 TOP_CLASSES = 15
@@ -32,14 +31,8 @@ def report_page(comparison: Comparison) -> str:
         for key, photo in photos[first].items()
         if photo["digest"] in thumbnails
     ]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("trl_vlm_halluc.evaluation", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = environment.get_template("report.html.jinja").render(
+    return render(
+        "report.html.jinja",
         comparison=comparison,
         classes=[name for name, _ in sum(invented.values(), Counter()).most_common(TOP_CLASSES)],
         invented=invented,
@@ -47,7 +40,6 @@ def report_page(comparison: Comparison) -> str:
         gallery=gallery,
         pieces=_pieces,
     )
-    return page.encode(errors="xmlcharrefreplace").decode()  # a reply may end in half an emoji
 
 
 def _pieces(photo: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:

@@ -8,10 +8,18 @@ from typing import Any
 import datasets
 import numpy as np
 
+from trl_vlm_halluc.claims.grammar.parsing import NoParser
 from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all, forget_replies, load_client, resuming
 from trl_vlm_halluc.data import ImageId
 from trl_vlm_halluc.errors import InputError, listed
-from trl_vlm_halluc.evaluation.captioning import caption_fault, caption_prompts, caption_rows, describe_unanswered
+from trl_vlm_halluc.evaluation.captioning import (
+    caption_fault,
+    caption_prompts,
+    caption_rows,
+    check_dataset,
+    describe_unanswered,
+)
+from trl_vlm_halluc.evaluation.checking import CheckResult
 from trl_vlm_halluc.evaluation.comparison import compare_evaluations, short_names
 from trl_vlm_halluc.evaluation.hard_prompts import with_hard_prompt
 from trl_vlm_halluc.evaluation.overlap import photos_to_score
@@ -26,10 +34,12 @@ from trl_vlm_halluc.evaluation.questions import (
 from trl_vlm_halluc.evaluation.report import report_page
 from trl_vlm_halluc.evaluation.saved import FILES, REPORT, Evaluation, save_evaluation
 from trl_vlm_halluc.metrics import Tally, score_chair, score_pope
+from trl_vlm_halluc.metrics.claim_counts import claim_counts
 from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
 from trl_vlm_halluc.processes import is_main_process
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
 from trl_vlm_halluc.storage import Output, StrPath, short_digest, write_text
+from trl_vlm_halluc.verifiers import Checker
 
 Answers = dict[tuple[ImageId, str], Reply]  # by image id and question
 
@@ -41,6 +51,7 @@ def evaluate_model(
     *,
     vocabulary: VocabularySource = None,
     pope: bool | StrPath | Sequence[StrPath] = True,
+    check: bool | Checker = True,
     prompt: str | None = None,
     hard_prompts: bool = False,
     max_new_tokens: int = MAX_CAPTION_TOKENS,
@@ -56,6 +67,7 @@ def evaluate_model(
         vocabulary: The one that `dataset` was loaded with. For the published script's numbers, give both
             `metrics.load_protocol("reference")`.
         pope: Build questions from the labels (`True`), ask none (`False`), or ask those in these files.
+        check: Count the captions' false and true claims, with the default verifier (`True`) or a `Checker`.
         prompt: The captions' instruction. By default it is the data set's `prompt` column, else the papers'.
         hard_prompts: Put one of the paper's prompts against hallucination before each caption's instruction.
         seed: Chooses the questions and the hard prompts.
@@ -78,6 +90,7 @@ def evaluate_model(
         for image_id, text in zip(objects, instructions, strict=True)
     }
     questions, question_notes = question_sets(dataset, pope, seed)
+    checker = _checker(check, notes)
     settings = {
         "model": client.name,
         "model_fingerprint": client.fingerprint,
@@ -89,6 +102,7 @@ def evaluate_model(
         "seed": seed,
         "photos": short_digest(sorted((str(key), digests[key], objects[key], prompts[key]) for key in objects)),
         "pope": {name: short_digest(sorted(map(_identity, rows))) for name, rows in questions.items()},
+        **({"check": checker.settings} if checker else {}),
     }
     # The name may be another path to the model with this fingerprint.
     output.claim(settings | {"model": None, "uncertain labels": list(uncertain.values())})
@@ -105,6 +119,9 @@ def evaluate_model(
         counts = listed(f"{count} {status}" for status, count in lost.items())
         notes.append(f"POPE questions that got no answer count as wrong: {counts}.")
 
+    with resuming(output, finish=False):
+        checked = check_dataset(checker, dataset, {key: captions[key] for key in scored}) if checker else []
+    claims = claim_counts(checked) if checked else None
     chair = score_chair(
         [captions[key] for key in scored],
         [objects[key] for key in scored],
@@ -127,6 +144,7 @@ def evaluate_model(
             "settings": settings,
             "chair": {**chair.summary(), **tally.summary(), "non_answers": dict(Counter(unanswered.values()))},
             "pope": {name: result.summary() for name, result in pope_results.items()},
+            **({"claims": CheckResult(checked, settings["check"]).summary()} if checked else {}),
             "notes": notes + question_notes,
             "unanswered": {str(key): fault for key, fault in unanswered.items()},
             "training_photos": [image_id for image_id in digests if image_id in trained_on],
@@ -140,9 +158,12 @@ def evaluate_model(
         thumbnails=thumbnails(dataset, [digests[image_id] for image_id in objects]),
         chair=tally,
         pope={name: result.tally for name, result in pope_results.items()},
+        claims=claims,
         folder=folder.absolute(),
     )
     records = {"captions.jsonl": caption_rows(captions)}
+    if checked:
+        records["checked.jsonl"] = [caption.row() for caption in checked]
     for name, rows in questions.items():
         records |= {f"pope_{name}_questions.jsonl": rows, f"pope_{name}_answers.jsonl": answer_rows[name]}
     if is_main_process():
@@ -151,6 +172,16 @@ def evaluate_model(
             write_text(staged / REPORT, report_page(compare_evaluations({short_names([folder])[0]: evaluation})))
     forget_replies(output)
     return evaluation
+
+
+def _checker(check: bool | Checker, notes: list[str]) -> Checker | None:
+    if check is not True:
+        return check or None
+    try:
+        return Checker()
+    except NoParser as error:  # CHAIR and POPE need none
+        notes.append(f"Claims were not checked. {error}")
+        return None
 
 
 def _ask(

@@ -16,7 +16,16 @@ from trl_vlm_halluc.storage import StrPath, write_text
 FORMAT_VERSION = 1
 DETAILS, RESULTS, REPORT, SETTINGS = "details.json", "results.json", "report.html", "settings.json"
 # The results go last, so a killed save never passes for whole.
-FILES = (SETTINGS, "captions.jsonl", "pope_*_questions.jsonl", "pope_*_answers.jsonl", REPORT, DETAILS, RESULTS)
+FILES = (
+    SETTINGS,
+    "captions.jsonl",
+    "checked.jsonl",
+    "pope_*_questions.jsonl",
+    "pope_*_answers.jsonl",
+    REPORT,
+    DETAILS,
+    RESULTS,
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,7 @@ class Evaluation:
     thumbnails: dict[str, str]  # JPEGs in base 64 of a sample of the photos, by digest
     chair: Tally
     pope: dict[str, Tally]
+    claims: Tally | None = None  # where the captions were checked
     folder: Path | None = field(default=None, compare=False)  # where it is saved
 
     @property
@@ -44,6 +54,7 @@ def save_evaluation(evaluation: Evaluation, folder: Path, records: Mapping[str, 
         "thumbnails": evaluation.thumbnails,
         "chair": _tally_json(evaluation.chair),
         "pope": {name: _tally_json(tally) for name, tally in evaluation.pope.items()},
+        "claims": evaluation.claims and _tally_json(evaluation.claims),
     }
     write_text(folder / DETAILS, json.dumps(details))
     write_text(folder / RESULTS, json.dumps({"format_version": FORMAT_VERSION, **evaluation.results}, indent=2) + "\n")
@@ -56,8 +67,9 @@ def load_evaluation(folder: StrPath) -> Evaluation:
         version = results.pop("format_version")
         if version == FORMAT_VERSION:
             pope = {name: _tally(saved) for name, saved in details["pope"].items()}
-            chair = _tally(details["chair"])
-            return Evaluation(results, details["photos"], details["thumbnails"], chair, pope, Path(folder).absolute())
+            chair, claims = _tally(details["chair"]), _tally(details["claims"]) if details.get("claims") else None
+            photos, thumbnails = details["photos"], details["thumbnails"]
+            return Evaluation(results, photos, thumbnails, chair, pope, claims, Path(folder).absolute())
     except (FileNotFoundError, NotADirectoryError) as error:
         raise InputError(f"{folder} is not the folder of a finished `eval`: {error.filename} is missing.") from error
     except (ValueError, KeyError, TypeError) as error:

@@ -20,13 +20,14 @@ class ScoreTable:
     scores: dict[str, dict[str, Estimate]]
     differences: dict[str, dict[str, Estimate]]
     rates: bool  # shown in percent
+    decimals: int = 1
 
     @classmethod
-    def of(cls, title: str, tallies: Mapping[str, Tally], rates: bool = True) -> ScoreTable:
+    def of(cls, title: str, tallies: Mapping[str, Tally], rates: bool = True, decimals: int = 1) -> ScoreTable:
         (_, baseline), *others = tallies.items()
         differences = {system: paired_differences(baseline, tally) for system, tally in others}
         scores = {system: tally.intervals() for system, tally in tallies.items()}
-        return cls(title, len(baseline.image_ids), scores, differences, rates)
+        return cls(title, len(baseline.image_ids), scores, differences, rates, decimals)
 
     @property
     def names(self) -> list[str]:
@@ -38,7 +39,7 @@ class ScoreTable:
 
     def numbers(self, name: str, estimate: Estimate, signed: bool = False) -> list[str]:
         scale = 100 if self.rates and name not in COUNTS else 1
-        return [f"{scale * number:{'+' if signed else ''}z.1f}" for number in estimate]
+        return [f"{scale * number:{'+' if signed else ''}z.{self.decimals}f}" for number in estimate]
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -71,6 +72,10 @@ class ScoreTable:
     def _cell(self, name: str, estimate: Estimate, signed: bool = False) -> str:
         value, low, high = self.numbers(name, estimate, signed)
         return f"{value:>5} [{low}, {high}]" + (" *" if signed and estimate.excludes_zero else "")
+
+
+def claims_table(verifier: str, tallies: Mapping[str, Tally]) -> ScoreTable:
+    return ScoreTable.of(f"Claims a caption, judged by {verifier}", tallies, rates=False, decimals=2)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -12,7 +12,13 @@ from peft import LoraConfig, PromptTuningConfig
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, BitsAndBytesConfig
+from transformers import (
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+    AutoModelForImageTextToText,
+    AutoProcessor,
+    BitsAndBytesConfig,
+)
 from transformers.utils.hub import resolve_revision
 
 from trl_vlm_halluc.errors import InputError, import_extra, listed
@@ -72,18 +78,24 @@ def check_model(model_name_or_path: StrPath, **model_kwargs: Any) -> None:
     _family(config["base_model"] if config else os.fspath(model_name_or_path), model_kwargs)
 
 
+def is_vision_language_model(name: str) -> bool:
+    """Whether it is a run or such a model, and not, for example, a detector."""
+    return bool(saved.read_policy_config(name)) or type(_config(name, {})) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+
+
 def _family(name: str, model_kwargs: dict[str, Any]) -> type[Family]:
+    return family_for(_config(name, model_kwargs).model_type)
+
+
+def _config(name: str, model_kwargs: dict[str, Any]) -> Any:
     revision = model_kwargs.get("revision")
     if saved.find_file(name, "adapter_config.json", revision):
         raise InputError(f"{name} is a PEFT adapter. Merge it into its base model, and give the merged folder.")
     try:
-        config = AutoConfig.from_pretrained(
-            name, revision=revision, trust_remote_code=False, **_hub_access(model_kwargs)
-        )
+        return AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False, **_hub_access(model_kwargs))
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"Unknown model '{name}': it is no model folder, finished run or Hub id. {cause}") from error
-    return family_for(config.model_type)
 
 
 def _four_bits(family: type[Family], dtype: Any) -> BitsAndBytesConfig:

@@ -22,7 +22,7 @@ class Quiz:
 
     def __init__(self, photos: Photos, vocabulary: Vocabulary, policy: Policy, weight: float, seed: int) -> None:
         self.vocabulary, self.policy, self.weight, self.seed = vocabulary, policy, weight, seed
-        self.answer_ids = [_first_tokens(policy.family.tokenizer, word) for word in ("yes", "no")]
+        self.answer_ids = [policy.family.first_tokens(word) for word in ("yes", "no")]
         labels = photos.dataset["objects"] if weight and "objects" in photos.dataset.column_names else []
         self.frequency = Counter(name for objects in labels for name in vocabulary.classes_of(objects))
 
@@ -37,11 +37,3 @@ class Quiz:
         names = rng.choice(sorted(present)), rng.choice(absent, p=counts / counts.sum())
         prompts = [self.policy.prompt(photo, presence_question(name)) for name in names]
         return list(map(Question, prompts, self.answer_ids, strict=True))
-
-
-def _first_tokens(tokenizer: Any, word: str) -> list[int]:
-    """Models differ in whether a reply starts with a space and a capital, so each spelling counts."""
-    spellings = [space + form for space in ("", " ") for form in (word, word.title())]
-    encoded = [tokenizer.encode(spelling, add_special_tokens=False) for spelling in spellings]
-    # A leading space that is a token by itself would count for both answers.
-    return sorted({ids[0] for ids in encoded if tokenizer.decode(ids[0]).strip()} or {encoded[0][1]})

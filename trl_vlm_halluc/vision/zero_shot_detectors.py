@@ -5,16 +5,16 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from PIL import Image, ImageOps
+lazy import torch
+lazy from torch import Tensor
+lazy from torchvision.ops import batched_nms
 
 from trl_vlm_halluc.objects import load_vocabulary
 from trl_vlm_halluc.vision.detector import SCORE_FLOOR, Thresholds
 from trl_vlm_halluc.vision.transformers_detector import TransformersDetector
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 # OWLv2's processor pads and blurs a photo in floats before it shrinks it, which takes gigabytes for a large one.
 _LONGEST_SIDE = 2048
@@ -29,11 +29,20 @@ class ZeroShotDetector(TransformersDetector):
     def __init__(self, name: str, image_size: int | None = None, classes: Sequence[str] | None = None) -> None:
         super().__init__(name, image_size)
         self._wanted = tuple(classes or load_vocabulary().classes)
+        self._origin: ZeroShotDetector | None = None  # the one whose weights it shares
         # Grounding DINO would read a full stop or a question mark as the end of a class.
         self._queries = [re.sub(r"[\s_.?]+", " ", label).strip().lower() for label in self._wanted]
 
     def looking_for(self, classes: Sequence[str]) -> Self:
-        return self if tuple(classes) == self._wanted else type(self)(self.name, self.image_size, classes)
+        if tuple(classes) == self._wanted:
+            return self
+        other = type(self)(self.name, self.image_size, classes)
+        other._origin = self._origin or self
+        return other
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        return self._origin._loaded if self._origin else super()._loaded
 
     def _identity(self) -> list[Any]:
         return [*super()._identity(), self._wanted]
@@ -45,15 +54,17 @@ class ZeroShotDetector(TransformersDetector):
     def _propose(self, image: Image.Image) -> tuple[Tensor, Tensor]:
         """Logits [1, boxes, classes], and the boxes [1, boxes, 4] as the model gives them."""
 
-    def _predict(self, image: Image.Image) -> Iterable[tuple[int, float, Sequence[float]]]:
-        import torch
-        from torchvision.ops import batched_nms
-
+    def _look(self, image: Image.Image) -> tuple[Tensor, Tensor]:
         longest = max(_LONGEST_SIDE, 2 * (self.image_size or 0))
         with torch.inference_mode():
-            logits, boxes = self._propose(
-                ImageOps.contain(image, (longest, longest)) if max(image.size) > longest else image
-            )
+            return self._propose(ImageOps.contain(image, (longest, longest)) if max(image.size) > longest else image)
+
+    def best_scores(self, image: Image.Image) -> list[float]:
+        """That of each class's best box. Unlike in `detect`, similar classes do not compete for one."""
+        return self._look(image)[0][0].amax(0).sigmoid().tolist()
+
+    def _predict(self, image: Image.Image) -> Iterable[tuple[int, float, Sequence[float]]]:
+        logits, boxes = self._look(image)
         # Each box takes its best class. Letting it have several was less precise at the same recall.
         (found,) = self._loaded[1].image_processor.post_process_object_detection(
             SimpleNamespace(logits=logits, pred_boxes=boxes), SCORE_FLOOR, [(image.height, image.width)]
@@ -111,8 +122,6 @@ class GroundingDinoDetector(ZeroShotDetector):
         yield spans
 
     def _propose(self, image: Image.Image) -> tuple[Tensor, Tensor]:
-        import torch
-
         model, processor = self._loaded
         resizing = self._resizing(processor.image_processor)
         pixels = processor.image_processor(image, return_tensors="pt", **resizing).to(model.device)

@@ -66,6 +66,13 @@ class Family:
         kind = self.text_model.config.rope_parameters["rope_type"]
         return "dynamic" in kind or kind == "longrope"
 
+    def first_tokens(self, word: str) -> list[int]:
+        """Those that may begin this reply. Models differ in whether one starts with a space and a capital."""
+        spellings = [space + form for space in ("", " ") for form in (word, word.title())]
+        encoded = [self.tokenizer.encode(spelling, add_special_tokens=False) for spelling in spellings]
+        # A leading space that is a token by itself would count for any word.
+        return sorted({ids[0] for ids in encoded if self.tokenizer.decode(ids[0]).strip()} or {encoded[0][1]})
+
     def preprocess(self, image: Image.Image) -> Any:
         """The processor's output for a picture alone. Its `input_ids` are what the image token expands to."""
         return self.processor(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from trl_vlm_halluc.claims.replies import without_reasoning
-from trl_vlm_halluc.clients import Reply, Status
+from trl_vlm_halluc.clients.base import Reply, Status
 from trl_vlm_halluc.data import ImageId
 from trl_vlm_halluc.errors import InputError, listed
 

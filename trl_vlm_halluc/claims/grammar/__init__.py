@@ -1,0 +1,1 @@
+"""Claims read off a dependency tree, and cut out of it."""
