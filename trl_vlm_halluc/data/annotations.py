@@ -3,15 +3,18 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from trl_vlm_halluc.data.folders import find_files
 from trl_vlm_halluc.data.formats import read_json_annotations
 from trl_vlm_halluc.data.ids import ImageId, ImageIndex, normalize_id, repeated
 from trl_vlm_halluc.data.labels import ImageLabels
-from trl_vlm_halluc.data.yolo import is_yolo, read_yolo
+from trl_vlm_halluc.data.open_images import read_open_images
+from trl_vlm_halluc.data.xml_formats import read_xml
+from trl_vlm_halluc.data.yolo import holds_yolo_labels, is_yolo, read_yolo
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
 from trl_vlm_halluc.storage import StrPath
@@ -29,6 +32,7 @@ class Annotations(Mapping[ImageId, ImageLabels]):
         self._images = {image.image_id: image for image in images if image.labels is not None or image.references}
         self.vocabulary = vocabulary
         self._classes: dict[str, str | None] = {}
+        self._ruled_out: dict[str, str | None] = {}
 
     def __getitem__(self, image_id: ImageId) -> ImageLabels:
         return self._images[image_id]
@@ -46,19 +50,30 @@ class Annotations(Mapping[ImageId, ImageLabels]):
         return sorted(self._classes_of(image.labels) | mentioned)
 
     def uncertain_objects(self, image_id: ImageId) -> list[str]:
-        """The classes that a detector scored between its thresholds, or does not know at all."""
+        """The classes that a detector scored between its thresholds or does not know, or that partial labels omit."""
         image = self[image_id]
-        if image.uncertain_labels is None:
+        if image.uncertain_labels is None and image.absent_labels is None:
             return []
         uncertain = self._classes_of(image.uncertain_labels)
         if image.detector_classes:
             uncertain |= set(self.vocabulary.classes) - self._classes_of(image.detector_classes)
+        if image.absent_labels is not None:
+            uncertain |= set(self.vocabulary.classes).difference(map(self._class_ruled_out_by, image.absent_labels))
         return sorted(uncertain.difference(self.objects(image_id)))
+
+    def absent_objects(self, image_id: ImageId) -> list[str]:
+        """The classes that a caption would invent by naming them."""
+        return sorted(set(self.vocabulary.classes).difference(self.objects(image_id), self.uncertain_objects(image_id)))
 
     def class_of(self, label: str) -> str | None:
         if label not in self._classes:
-            self._classes[label] = self.vocabulary.canonical(label)
+            self._classes[label] = self.vocabulary.class_of_label(label)
         return self._classes[label]
+
+    def _class_ruled_out_by(self, label: str) -> str | None:
+        if label not in self._ruled_out:
+            self._ruled_out[label] = self.vocabulary.class_ruled_out_by(label)
+        return self._ruled_out[label]
 
     def _classes_of(self, labels: Iterable[str] | None) -> set[str]:
         return {name for label in labels or () if (name := self.class_of(label))}
@@ -74,7 +89,10 @@ class Annotations(Mapping[ImageId, ImageLabels]):
         if not self.unknown_labels:
             return
         labels = listed(f"{label} ({count})" for label, count in self.unknown_labels.most_common())
-        if not any(self._classes_of(image.detector_classes or image.labels) for image in self._images.values()):
+        covered = (
+            image.detector_classes or [*(image.labels or ()), *(image.absent_labels or ())] for image in self.values()
+        )
+        if not any(map(self._classes_of, covered)):
             raise InputError(
                 f"Every label is outside the vocabulary '{self.vocabulary.name}': {labels}. "
                 "Give your own classes with --vocabulary."
@@ -116,6 +134,11 @@ def load_annotations(paths: AnnotationPaths, vocabulary: VocabularySource = None
     if not annotations:
         raise InputError(f"{listed(_as_paths(paths))} annotates no image.")
     annotations.report_unknown_labels()
+    if any(image.absent_labels is not None for image in annotations.values()):
+        logger.warning(
+            "These labels are partial: an object counts as invented only where it was checked and found absent. "
+            "Rates are lower than with complete labels, and do not compare with them."
+        )
     return annotations
 
 
@@ -124,12 +147,24 @@ def read_annotations(paths: AnnotationPaths) -> list[ImageLabels]:
     files = _as_paths(paths)
     if missing := [path for path in files if not path.exists()]:
         raise InputError(f"No such annotation file: {listed(missing)}.")
-    yolo = [path for path in files if is_yolo(path)]
-    images = read_yolo(yolo) if yolo else []
+    readers = {path: _reader(path) for path in files}
+    images: list[ImageLabels] = []
+    for reader in read_yolo, read_xml, read_open_images:
+        if group := [path for path in files if readers[path] is reader]:
+            images = merge(images, reader(group), group[0])
     for path in files:
-        if not is_yolo(path):
+        if readers[path] is None:
             images = merge(images, read_json_annotations(path), path)
     return images
+
+
+def _reader(path: Path) -> Callable[[Sequence[Path]], list[ImageLabels]] | None:
+    """The reader of a format whose files are read together. None for JSON, where each file stands alone."""
+    if path.is_dir() and find_files(path, {".xml"}) and not holds_yolo_labels(path):
+        return read_xml
+    if is_yolo(path):
+        return read_yolo
+    return {".xml": read_xml, ".csv": read_open_images, ".tsv": read_open_images}.get(path.suffix.lower())
 
 
 def _as_paths(paths: AnnotationPaths) -> list[Path]:
@@ -171,6 +206,8 @@ def _absorb(image: ImageLabels, other: ImageLabels) -> bool:
         image.labels = [*(image.labels or []), *other.labels]
     if other.uncertain_labels is not None:
         image.uncertain_labels, image.detector_classes = other.uncertain_labels, other.detector_classes
+    if other.absent_labels is not None:
+        image.absent_labels = [*(image.absent_labels or []), *other.absent_labels]
     image.file_name = image.file_name or other.file_name
     image.references += [caption for caption in other.references if caption not in image.references]
     return True

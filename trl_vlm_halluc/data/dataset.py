@@ -25,6 +25,7 @@ FEATURES = {
     "image": datasets.Image(mode="RGB"),
     "objects": _NAMES,
     "uncertain_objects": _NAMES,
+    "absent_objects": _NAMES,
     "boxes": datasets.List({"name": datasets.Value("string"), "bbox": datasets.List(datasets.Value("float64"))}),
     "references": _NAMES,
 }
@@ -41,7 +42,7 @@ def load_images(
 ) -> datasets.Dataset:
     """The photos in a folder and its subfolders, with `image`, `image_id` and `objects`.
 
-    Where they are known, there are also `uncertain_objects`, `boxes` and `references`.
+    Where they are known, there are also `uncertain_objects`, `absent_objects`, `boxes` and `references`.
 
     Args:
         folder: The photos. Each is decoded once now, so that a damaged one is named before any long work.
@@ -87,8 +88,11 @@ def label_columns(labels: Annotations | None, ids: Sequence[ImageId], photos: Se
         return {}
     images = [labels[image_id] for image_id in ids]
     columns: dict[str, list[Any]] = {"objects": [labels.objects(image_id) for image_id in ids]}
-    if any(image.uncertain_labels is not None for image in images):
+    partial = any(image.absent_labels is not None for image in images)
+    if partial or any(image.uncertain_labels is not None for image in images):
         columns["uncertain_objects"] = [labels.uncertain_objects(image_id) for image_id in ids]
+    if partial:
+        columns["absent_objects"] = [labels.absent_objects(image_id) for image_id in ids]
     if any(image.boxes is not None for image in images):
         columns["boxes"] = [
             [

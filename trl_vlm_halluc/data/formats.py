@@ -1,11 +1,11 @@
-"""The JSON annotation formats: COCO, Karpathy's, Visual Genome's and the plain one."""
+"""The JSON annotation formats: COCO, LVIS, Karpathy's, Visual Genome's and the plain one."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from trl_vlm_halluc.data.files import parse_json
-from trl_vlm_halluc.data.ids import ImageId, NotAnId, ids_from_names, normalize_id, normalize_path, require_unique
-from trl_vlm_halluc.data.labels import Box, ImageLabels
+from trl_vlm_halluc.data.ids import ImageId, ids_from_names, normalize_id, normalize_path, require_unique
+from trl_vlm_halluc.data.labels import Box, ImageLabels, naming_faults
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.storage import StrPath
 from trl_vlm_halluc.storage.text import read_text
@@ -19,16 +19,8 @@ def read_json_annotations(path: StrPath) -> list[ImageLabels]:
     document = values[0] if len(values) == 1 else values
     if isinstance(document, dict) and "image_id" in document:  # JSON Lines with one line
         document = values
-    try:
+    with naming_faults(path):
         images = _read_any(document, path)
-    except NotAnId as error:
-        raise InputError(f"{path}: {error}.") from None
-    except InputError:
-        raise
-    except KeyError as error:
-        raise InputError(f"{path} has a record without the field {error}.") from error
-    except (TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{path} has a malformed record: {error}.") from error
     require_unique((image.image_id for image in images), path)
     return images
 
@@ -55,19 +47,27 @@ def _read_any(document: Any, path: StrPath) -> list[ImageLabels]:
         return [_read_visual_genome(record, path) for record in document]
     raise InputError(
         f"{path} is not an annotation file. Expected COCO instances or captions, Karpathy's JSON, "
-        "Visual Genome's objects.json, YOLO labels, or {image id: [object, ...]}."
+        "LVIS, Visual Genome's objects.json, YOLO labels, Pascal VOC or CVAT XML, Open Images' CSV, "
+        "or {image id: [object, ...]}."
     )
 
 
 def read_coco(document: Mapping[str, Any], path: StrPath) -> list[ImageLabels]:
-    """Instances, captions, or both in one file."""
+    """Instances, captions, or both in one file. LVIS adds to each image the categories that it was checked for."""
     annotations = document["annotations"]
-    names = {normalize_id(category["id"]): category["name"] for category in document.get("categories") or []}
+    names = {normalize_id(category["id"]): _category_name(category) for category in document.get("categories") or []}
     if unnamed := [key for key, name in names.items() if not isinstance(name, str) or not name.strip()]:
         raise InputError(f"{path} has categories with no name: {listed(unnamed)}.")
     # Some caption files list the categories too, but that does not make their images empty.
     has_instances = any("caption" not in record for record in annotations) if annotations else bool(names)
     detector_classes = tuple(names.values()) if UNCERTAIN_KEY in document else None
+    is_partial = any("neg_category_ids" in record for record in document.get("images") or ())
+
+    def named(record: Mapping[str, Any], key: str) -> list[str]:
+        ids = [normalize_id(value) for value in record.get(key) or ()]
+        if unknown := [value for value in ids if value not in names]:
+            raise InputError(f"{path} has {key} that are not among its categories: {listed(unknown)}.")
+        return [names[value] for value in ids]
 
     def blank(record: Mapping[str, Any]) -> ImageLabels:
         file_name = record.get("file_name") or record.get("coco_url", "").rpartition("/")[2]
@@ -76,6 +76,9 @@ def read_coco(document: Mapping[str, Any], path: StrPath) -> list[ImageLabels]:
             image.labels, image.boxes = [], []
             if record.get("width") and record.get("height"):
                 image.size = float(record["width"]), float(record["height"])
+            if is_partial:
+                image.labels = named(record, "not_exhaustive_category_ids")  # there, but not all of them boxed
+                image.absent_labels = named(record, "neg_category_ids")
         if detector_classes:
             image.uncertain_labels, image.detector_classes = [], detector_classes
         return image
@@ -101,6 +104,11 @@ def read_coco(document: Mapping[str, Any], path: StrPath) -> list[ImageLabels]:
     for record in uncertain:
         by_id[normalize_id(record["image_id"])].uncertain_labels.append(names[normalize_id(record["category_id"])])
     return images
+
+
+def _category_name(category: Mapping[str, Any]) -> Any:
+    """LVIS 0.5 calls its class for all people "baby"."""
+    return "person" if category.get("synset") == "person.n.01" else category["name"]
 
 
 def _read_karpathy(records: list[dict[str, Any]], path: StrPath) -> list[ImageLabels]:

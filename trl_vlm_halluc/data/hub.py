@@ -1,5 +1,6 @@
 """Data sets on the Hub or on disk, in the columns that this package uses."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from trl_vlm_halluc.data.photos import check_photos
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
 from trl_vlm_halluc.storage import StrPath
+from trl_vlm_halluc.storage.text import read_text
 from trl_vlm_halluc.vision.detector import Detector
 from trl_vlm_halluc.vision.detectors import DEFAULT_DETECTOR
 
@@ -97,7 +99,7 @@ def _load(name: StrPath | datasets.Dataset, config: str | None, split: str | Non
         if (path / "state.json").exists() or (path / "dataset_dict.json").exists():
             loaded = datasets.load_from_disk(str(path))
         elif path.is_file() and (builder := _BUILDERS.get(path.suffix.lower())):
-            loaded = datasets.load_dataset(builder, data_files=str(path), split=split)
+            loaded = _load_file(builder, path, split)
         else:
             loaded = datasets.load_dataset(str(name), config, split=split)
     except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
@@ -108,6 +110,15 @@ def _load(name: StrPath | datasets.Dataset, config: str | None, split: str | Non
             raise InputError(f"The data set {name} has the splits {listed(loaded)}. Choose one with --dataset_split.")
         loaded = loaded[split or next(iter(loaded))]
     return loaded.with_format(None)
+
+
+def _load_file(builder: str, path: Path, split: str | None) -> datasets.Dataset | datasets.DatasetDict:
+    if builder not in ("csv", "json"):
+        return datasets.load_dataset(builder, data_files=str(path), split=split)
+    with tempfile.TemporaryDirectory() as folder:  # `datasets` assumes UTF-8
+        copy = Path(folder, f"rows.{builder}")
+        copy.write_text(read_text(path), encoding="utf-8")
+        return datasets.load_dataset(builder, data_files=str(copy), split=split, cache_dir=folder, keep_in_memory=True)
 
 
 def _with_our_columns(source: datasets.Dataset, columns: Mapping[str, str], where: str) -> datasets.Dataset:
@@ -148,6 +159,7 @@ def _own_labels(source: datasets.Dataset, ids: Sequence[ImageId], with_objects: 
         ("references", "references"),
         ("objects", "labels"),
         ("uncertain_objects", "uncertain_labels"),
+        ("absent_objects", "absent_labels"),
     ):
         if column in source.column_names and (with_objects or column == "references"):
             for image, value in zip(images, source[column], strict=True):

@@ -16,10 +16,16 @@ _YAML = {".yaml", ".yml"}
 _NAME_FILES = ("*.yaml", "*.yml", "classes.txt", "*.names")
 # Lists of class names or of images, and notes. They are labels only where a photo has the same name.
 _NOT_LABELS = re.compile(r"classes|(train|val|valid|test)(20\d\d)?|README.*|LICENSE.*")
+_LABEL_ROW = re.compile(rb"\d( +[-\d.e]+){4}")
 
 
 def is_yolo(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() in {*_YAML, ".txt", ".names"}
+
+
+def holds_yolo_labels(folder: Path) -> bool:
+    """Text files alone do not show it: Pascal VOC lists its splits in them."""
+    return any(_LABEL_ROW.search(path.read_bytes()) for path in find_files(folder, {".txt"}).values())
 
 
 def read_yolo(paths: Sequence[Path]) -> list[ImageLabels]:
@@ -50,8 +56,7 @@ def read_yolo(paths: Sequence[Path]) -> list[ImageLabels]:
 
 def _folder_labels(folder: Path) -> dict[str, Path | None]:
     """The label file of each image. In YOLO's layout, an image that has none shows nothing."""
-    twin = Path(*("images" if part == "labels" else part for part in folder.absolute().parts))
-    photos = [_layout_free(name) for name in find_files(twin, IMAGE_SUFFIXES)] if twin.is_dir() else []
+    photos = [_layout_free(name) for name in find_files(_photo_folder(folder), IMAGE_SUFFIXES)]
     pictured = {without_suffix(photo) for photo in photos}
     texts = {_layout_free(name.rpartition(".")[0]): path for name, path in find_files(folder, {".txt"}).items()}
     labels = {name: path for name, path in texts.items() if name in pictured or not _NOT_LABELS.fullmatch(path.stem)}
@@ -61,6 +66,13 @@ def _folder_labels(folder: Path) -> dict[str, Path | None]:
         **{name: labels.get(without_suffix(name)) for name in photos if name.rpartition("/")[0] in labelled_folders},
         **{name: path for name, path in labels.items() if name not in pictured},
     }
+
+
+def _photo_folder(labels: Path) -> Path:
+    """As in ultralytics, only the last `labels` of a path stands for `images`. Else the photos are with the labels."""
+    before, found, after = f"{labels.absolute().as_posix()}/".rpartition("/labels/")
+    twin = Path(f"{before}/images/{after}")
+    return twin if found and twin.is_dir() else labels
 
 
 def _layout_free(name: str) -> str:
@@ -104,15 +116,16 @@ def _read_boxes(path: Path, names: dict[int, str]) -> list[Box]:
             continue
         try:
             index, *values = map(float, line.split())
-            if len(values) >= 6 and len(values) % 2 == 0 and max(values) <= 1:  # a polygon
-                xs, ys = values[::2], values[1::2]
-                box = min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)
+            # A polygon may stray past the photo's edge. A 2 is the flag of a visible key point.
+            if len(values) >= 6 and len(values) % 2 == 0 and max(values) < 2:
+                inside = [min(max(value, 0), 1) for value in values]
+                box = Box.around("", inside[::2], inside[1::2])
             else:  # a box, which a score or key points may follow
                 x, y, width, height = values[:4]
-                box = x - width / 2, y - height / 2, width, height
+                box = Box.checked("", (x - width / 2, y - height / 2, width, height))
         except ValueError:
             raise InputError(f"{path}, line {number}: expected `class x y width height`, not {line!r:.80}.") from None
         if not names.get(index):  # type: ignore[call-overload]
             raise InputError(f"{path}, line {number}: class {index:g} is not among the class names.")
-        boxes.append(Box(names[int(index)], *box))
+        boxes.append(box._replace(label=names[int(index)]))
     return boxes

@@ -62,6 +62,7 @@ def _build(entries: Any, name: str) -> Vocabulary:
 
 
 def _classes(entries: Any, name: str) -> dict[str, list[str]]:
+    annotations = entries.get("annotations") if isinstance(entries, Mapping) else None
     if isinstance(entries, Mapping) and (section := next((key for key in _CLASS_KEYS if key in entries), None)):
         entries = entries[section]  # as in a YOLO data set's YAML, where they may be numbered
         if isinstance(entries, Mapping) and all(str(key).isdigit() for key in entries):
@@ -69,7 +70,7 @@ def _classes(entries: Any, name: str) -> dict[str, list[str]]:
     if isinstance(entries, Mapping):
         pairs = list(entries.items())
     else:
-        pairs = list(map(_pair, entries)) if isinstance(entries, list | tuple) else []
+        pairs = list(map(_pair, _without_parent(entries, annotations))) if isinstance(entries, list | tuple) else []
     if not pairs:
         raise InputError(f"The vocabulary {name} has no classes. Give a list of names, or {{name: [synonym, ...]}}.")
     classes: dict[str, list[str]] = {}
@@ -81,6 +82,20 @@ def _classes(entries: Any, name: str) -> dict[str, list[str]]:
             raise InputError(f"In the vocabulary {name}, {key!r} is a number. Give each class by its name.")
         classes.setdefault(key.strip(), []).extend(filter(None, map(str.strip, synonyms)))
     return classes
+
+
+def _without_parent(entries: Sequence[Any], annotations: Any) -> list[Any]:
+    """Roboflow adds a category for the whole project, which is the others' supercategory and labels nothing."""
+    records = [entry for entry in entries if isinstance(entry, Mapping)]
+    boxes = annotations if isinstance(annotations, list) else []
+    parents = [
+        record
+        for record in records
+        if record.get("supercategory") == "none"
+        and any(other is not record and other.get("supercategory") == record.get("name") for other in records)
+        and not any(isinstance(box, Mapping) and box.get("category_id") == record.get("id") for box in boxes)
+    ]
+    return [entry for entry in entries if entry not in parents]
 
 
 def _pair(entry: Any) -> tuple[Any, Any]:

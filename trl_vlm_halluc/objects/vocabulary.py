@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trl_vlm_halluc.errors import InputError
 
-from . import coco, compounds, senses
+from . import aliases, coco, compounds, senses
 from .assertion import unasserted
 from .english import looks_plural, plurals, singulars
 from .tokens import Tokens, phrase
@@ -72,12 +72,26 @@ class Vocabulary:
         return f"Vocabulary({self.name!r}, {len(self.classes)} classes)"
 
     def canonical(self, label: str) -> str | None:
-        """The class of a data set's or a detector's label, if it has one."""
+        """The class that has this term as its name or a synonym, if any."""
         return label if label in self.classes else self._labels.get(phrase(label))
+
+    def class_of_label(self, label: str) -> str | None:
+        """As `canonical`, but also by the names that data sets have for a class and captions do not."""
+        if name := self.canonical(label):
+            return name
+        words = phrase(label)
+        name = self.canonical(aliases.WHOLE.get(words) or aliases.KINDS.get(words) or _without_sense(label))
+        return None if words in aliases.NAMESAKES and name in coco.CLASSES else name
+
+    def class_ruled_out_by(self, label: str) -> str | None:
+        """The class that is absent wherever this label is. A photo with no "duck" may still show a bird."""
+        name = self.class_of_label(label)
+        whole = (label, _without_sense(label), aliases.WHOLE.get(phrase(label), label))
+        return name if name and any(phrase(term) in _forms(name) for term in whole) else None
 
     def classes_of(self, labels: Iterable[str] | None) -> set[str]:
         """The classes that these labels name. Labels outside the vocabulary are left out."""
-        return {name for label in labels or () if (name := self.canonical(label))}
+        return {name for label in labels or () if (name := self.class_of_label(label))}
 
     def find(self, text: str, asserted_only: bool = True) -> list[Mention]:
         """The objects that the text says are there, in order. Each naming of an object is one mention.
@@ -179,6 +193,11 @@ def _heads_denial(term: _Term, terms: list[_Term], hidden: set[int], tokens: Tok
     end = words.index("\n", term.stop + 2) if "\n" in words[term.stop + 2 :] else len(words)
     again = [other for other in terms if other.name == term.name and term.stop < other.first < end]
     return bool(again) and all(other.first in hidden and words[other.first - 1] != "other" for other in again)
+
+
+def _without_sense(label: str) -> str:
+    """LVIS tells a word's senses apart as in "bus_(vehicle)"."""
+    return label.partition("_(")[0]
 
 
 def _forms(term: str) -> list[Phrase]:
