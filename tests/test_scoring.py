@@ -326,7 +326,7 @@ def test_questions_then_score_pope(tmp_path, capsys):
     assert score(answers[::-1]) == score(answers)
     assert "missing: 1." in score(answers[1:])[2]
     assert "duplicate question ids: 2." in score([*answers, answers[1]])[2]
-    assert re.search("unknown.*: 99", score([*answers, {"question_id": 99, "text": "no"}])[2])
+    assert "set aside: 1." in score([*answers, {"question_id": 99, "text": "no"}])[1]
 
 
 def test_answers_in_a_table_must_belong_to_the_questions(tmp_path, capsys):

@@ -1,18 +1,34 @@
-"""JSON in its three framings and CSV, as people save them."""
+"""JSON in its three framings, CSV and workbooks, as people save them."""
 
 import csv
 import io
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
+
+lazy import python_calamine
 
 from trl_vlm_halluc.data.ids import require_unique
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.storage import StrPath, write_text
+from trl_vlm_halluc.storage.text import read_text
 
 # Joining files with `cat` leaves their byte-order marks between the values.
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
+
+
+def read_table_text(path: StrPath) -> str:
+    """A file's text. That of a workbook, which is what VLMEvalKit saves, is its first sheet as CSV."""
+    if Path(path).suffix.lower() != ".xlsx":
+        return read_text(path)
+    try:
+        rows = python_calamine.load_workbook(path, load_merged_cells=False).get_sheet_by_index(0).to_python()
+    except (python_calamine.CalamineError, OSError) as error:
+        raise InputError(f"{path} cannot be read as a workbook: {error}.") from error
+    # A workbook's numbers are all floats, ids too.
+    return _csv([int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows)
 
 
 def parse_json(text: str, path: StrPath, drop: Callable[[dict[str, Any]], None] | None = None) -> list[Any]:
@@ -77,3 +93,18 @@ def _table_rows(
 def write_jsonl(path: StrPath, rows: Iterable[Mapping[str, Any]]) -> None:
     """Write JSON Lines, whole or not at all. Escaped to ASCII, so that no reader splits a line inside a text."""
     write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """Write a table that a spreadsheet opens rightly: without the byte-order mark, Excel reads another encoding."""
+    path.write_text(_csv(map(_as_text, row) for row in rows), encoding="utf-8-sig", errors="replace", newline="")
+
+
+def _csv(rows: Iterable[Iterable[object]]) -> str:
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue()
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from trl_vlm_halluc.data.columns import find_column, holds_questions, is_output_name, output_column
-from trl_vlm_halluc.data.files import parse_json, parse_table
+from trl_vlm_halluc.data.files import parse_json, parse_table, read_table_text
 from trl_vlm_halluc.data.ids import ImageId, normalize_id, require_unique
+from trl_vlm_halluc.data.logs import flattened, logged_output
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.metrics.answers import parse_label
 from trl_vlm_halluc.storage import StrPath
-from trl_vlm_halluc.storage.text import read_text
 
 MAX_CHARACTERS = 100_000
 
@@ -23,6 +23,7 @@ _IMAGE = (
 _QUESTION_ID = ("question_id", "qid", "id")
 _QUESTION = ("question", "prompt", "query")
 _LABEL = ("label", "gt_answer", "ground_truth", "gt", "answer")
+_SETTING = ("setting", "category", "split")
 
 Record = dict[str, Any]
 
@@ -34,8 +35,14 @@ class CaptionRow(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """A reply, and what else its record says. What it does not say is ""."""
+
     text: str
-    question: str | None  # where the file repeats it
+    question: str
+    image: str
+    label: str
+    setting: str
+    doc_id: str  # its row in lmms-eval's data set
 
 
 class Question(NamedTuple):
@@ -48,7 +55,8 @@ def read_caption_rows(path: StrPath, column: str | None = None) -> list[CaptionR
     """Every row, in the file's order. A photo may have several. `column` names the captions' field."""
 
     def reader(records: list[Record], key: str) -> Callable[[Record], CaptionRow]:
-        field = output_column(records, [name for name in records[0] if name != key], "caption", column)
+        others = [name for name in records[0] if name != key]
+        field = output_column(records, others, "caption", column or logged_output(records[0]))
         return lambda record: CaptionRow(record[key], normalize_id(record[key]), _text(record[field], "caption"))
 
     return [row for _, row in _read(path, "image id", (*_IMAGE, "id"), "caption", reader)]
@@ -59,24 +67,27 @@ def read_captions(path: StrPath, column: str | None = None) -> dict[ImageId, str
     return _by_id([(row.image_id, row.text) for row in read_caption_rows(path, column)], path, "image ids")
 
 
-def read_answer_rows(path: StrPath, column: str | None = None) -> dict[ImageId, Answer]:
-    """The answer to each question id, with the question that the file says was asked."""
+def read_answer_rows(path: StrPath, column: str | None = None) -> list[tuple[ImageId, Answer]]:
+    """Every question id and its answer, in the file's order. A file with several of POPE's settings may repeat ids."""
 
     def reader(records: list[Record], key: str) -> Callable[[Record], Answer]:
         asking = [name for name in records[0] if holds_questions(records, name)]
         others = [name for name in records[0] if name not in (key, *asking)]
         if asking and not column and all(find_column([name], (*_IMAGE, "label", "object")) for name in others):
             raise InputError("it holds questions, not answers. Put each answer in a field called 'answer'")
-        field = output_column(records, others, "answer", column)
-        question = find_column(records[0], (*_QUESTION, *asking))
-        return lambda record: Answer(_answer(record[field]), str(record[question]) if question else None)
+        field = output_column(records, others, "answer", column or logged_output(records[0]))
+        rest = [name for name in records[0] if name != field]
+        facts = [find_column(rest, names) for names in ((*_QUESTION, *asking), _IMAGE, _LABEL, _SETTING, ["doc_id"])]
+        return lambda record: Answer(
+            _answer(record[field]), *(str(record[name]) if name and record[name] is not None else "" for name in facts)
+        )
 
-    return _by_id(_read(path, "question id", _QUESTION_ID, "answer", reader), path, "question ids")
+    return _read(path, "question id", _QUESTION_ID, "answer", reader)
 
 
 def read_answers(path: StrPath, column: str | None = None) -> dict[ImageId, str]:
     """The answer to each question id. `column` names the answers' field."""
-    return {key: answer.text for key, answer in read_answer_rows(path, column).items()}
+    return _by_id([(key, answer.text) for key, answer in read_answer_rows(path, column)], path, "question ids")
 
 
 def read_questions(path: StrPath) -> dict[ImageId, Question]:
@@ -131,6 +142,8 @@ def _read[Row](
     expected = f"the {id_name} ({', '.join(id_fields)}) and the {content}"
     if not records:
         raise InputError(f"{path} has no records. Expected JSON, or CSV with a header, that gives {expected}.")
+    if isinstance(records[0], dict) and logged_output(records[0]):
+        records = [flattened(record) if isinstance(record, dict) else record for record in records]
     shapes = defaultdict(list)
     for record in records:
         shapes[tuple(record) if isinstance(record, dict) else ()].append(record)
@@ -153,12 +166,13 @@ def _read[Row](
 
 def _records(path: StrPath, id_fields: Sequence[str], content: str) -> list[Any]:
     def has_id(names: Sequence[str]) -> bool:
-        return find_column(names, id_fields) is not None and sum(bool(name.strip()) for name in names) > 1
+        named = find_column(names, id_fields) is not None and sum(bool(name.strip()) for name in names) > 1
+        return named or logged_output(names) is not None
 
     def is_header(names: Sequence[str]) -> bool:
         return has_id(names) and any(is_output_name(name) or find_column([name], _LABEL) for name in names)
 
-    text = read_text(path)
+    text = read_table_text(path)
     if text.lstrip().startswith(("{", "[")) or not text.strip():
         return _json_records(parse_json(text, path), is_header, has_id, id_fields[0], content)
     # A title row such as "File,run 3" may stand above the header, so one with a known name comes first.

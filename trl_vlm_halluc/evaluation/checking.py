@@ -1,7 +1,5 @@
 """`check`: a file of captions beside their photos, to verdicts and fixed captions."""
 
-import csv
-import io
 import json
 import os
 from collections import Counter
@@ -16,6 +14,7 @@ from trl_vlm_halluc.claims.verdicts import DEFAULT_STRICTNESS
 from trl_vlm_halluc.clients import resuming
 from trl_vlm_halluc.data import Annotations, ImageId, ImageIndex, load_annotations, normalize_id, write_jsonl
 from trl_vlm_halluc.data.annotations import AnnotationPaths
+from trl_vlm_halluc.data.files import write_csv
 from trl_vlm_halluc.data.ids import ids_from_names
 from trl_vlm_halluc.data.photos import check_photos, find_photos
 from trl_vlm_halluc.data.records import CaptionRow, read_caption_rows
@@ -169,16 +168,9 @@ def _write(path: Path, captions: Sequence[CheckedCaption]) -> None:
     if path.suffix.lower() != ".csv":
         write_jsonl(path, (caption.row() for caption in captions))
         return
-    writer = csv.writer(text := io.StringIO())
-    writer.writerow(["image_id", "caption", "fixed", "false_statements", "skipped", "claims"])
+    table = [("image_id", "caption", "fixed", "false_statements", "skipped", "claims")]
     for caption in captions:
         row, false = caption.row(), " ".join(own.claim.statement for own in caption.distinct(Verdict.FALSE))
         cells = (row["image_id"], row["caption"], row["fixed"], false, caption.skipped or "", json.dumps(row["claims"]))
-        writer.writerow(map(_as_text, cells))
-    # Without the byte-order mark, Excel reads another encoding.
-    path.write_text(text.getvalue(), encoding="utf-8-sig", errors="replace", newline="")
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
+        table.append(cells)
+    write_csv(path, table)

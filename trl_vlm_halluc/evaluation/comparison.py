@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from trl_vlm_halluc.claims.replies import non_answer
 from trl_vlm_halluc.errors import InputError, listed
+from trl_vlm_halluc.evaluation.equal_recall import Curve, at_equal_recall
 from trl_vlm_halluc.evaluation.saved import Evaluation, load_evaluation
 from trl_vlm_halluc.evaluation.tables import ScoreTable, claims_table
 from trl_vlm_halluc.metrics import Tally
-from trl_vlm_halluc.storage import StrPath
+from trl_vlm_halluc.storage import Output, StrPath
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,26 @@ class Comparison:
     pope: dict[str, ScoreTable]
     notes: list[str]  # what a reader must know to read the numbers rightly
     claims: ScoreTable | None = None  # where one verifier checked them all
+    curves: dict[str, Curve] = field(default_factory=dict)  # the scores as the captions are cut shorter
+    equal_recall: ScoreTable | None = None
+    inputs: Sequence[object] = ()  # the files that it was read from
 
     @property
     def tables(self) -> list[ScoreTable]:
-        return [self.chair, *filter(None, [self.claims]), *self.pope.values()]
+        return [self.chair, *filter(None, [self.equal_recall, self.claims]), *self.pope.values()]
+
+    def output(self, path: StrPath, overwrite: bool) -> Output:
+        """The guard of a report or a table."""
+        output = Output(path, "compare", inputs=self.inputs, overwrite=overwrite)
+        return output.claim({"evaluations": [evaluation.settings for evaluation in self.evaluations.values()]})
 
     def summary(self) -> dict[str, Any]:
         """What `compare --json` prints."""
         return {
             "settings": {name: evaluation.settings for name, evaluation in self.evaluations.items()},
             "chair": self.chair.summary(),
+            "equal_recall": self.equal_recall and self.equal_recall.summary(),
+            "curves": {name: curve.points for name, curve in self.curves.items()},
             "pope": {name: table.summary() for name, table in self.pope.items()},
             "claims": self.claims and self.claims.summary(),
             "notes": self.notes,
@@ -54,7 +65,7 @@ def compare_evaluations(evaluations: Sequence[StrPath] | Mapping[str, Evaluation
         notes += [
             f"{first_name} and {name} differ in {key}: {first.settings[key]!r} and {other.settings[key]!r}."
             for key in ("prompt", "hard_prompts", "max_new_tokens")
-            if first.settings[key] != other.settings[key]
+            if first.settings.get(key) != other.settings.get(key)
         ]
 
     older = [name for name, evaluation in evaluations.items() if "uncertain" not in evaluation.photos[0]]
@@ -67,12 +78,18 @@ def compare_evaluations(evaluations: Sequence[StrPath] | Mapping[str, Evaluation
     image_ids = set.intersection(*map(_captioned, evaluations.values()))
     if not image_ids:
         raise InputError("No photo has a caption in all of these evaluations.")
-    if len(image_ids) < len(first.photos if others else first.chair.image_ids):
-        notes.append(f"Captions are compared on the {len(image_ids)} of {len(first.photos)} photos that all captioned.")
+    photos = len({photo["image_id"] for photo in first.photos} if others else first.chair.image_ids)
+    if len(image_ids) < photos:
+        notes.append(f"Captions are compared on the {len(image_ids)} of {photos} photos that all captioned.")
     chair = ScoreTable.of(
         f"Captions ({first.settings['protocol']} protocol)",
         {name: _restricted(evaluation.chair, image_ids) for name, evaluation in evaluations.items()},
     )
+    curves = {name: Curve.of(scored_captions(own, image_ids)) for name, own in evaluations.items() if others}
+    cut = at_equal_recall(curves) if curves else {}
+    equal_recall = ScoreTable.of("Captions cut to equal recall", cut) if cut else None
+    if apart := [name for name in curves if name not in cut]:
+        notes.append(f"No cut at a sentence end gives {listed(apart)} the same recall as the others.")
 
     pope = {}
     for setting in dict.fromkeys(setting for evaluation in evaluations.values() for setting in evaluation.pope):
@@ -89,7 +106,13 @@ def compare_evaluations(evaluations: Sequence[StrPath] | Mapping[str, Evaluation
         claims = claims_table(first.settings["check"]["verifier"], checked)
     elif checked:
         notes.append("Claims are left out: not all were checked, with the same verifier, extractor and strictness.")
-    return Comparison(dict(evaluations), image_ids, chair, pope, notes, claims)
+    folders = [evaluation.folder for evaluation in evaluations.values()]
+    return Comparison(dict(evaluations), image_ids, chair, pope, notes, claims, curves, equal_recall, folders)
+
+
+def scored_captions(evaluation: Evaluation, image_ids: set[str]) -> list[dict[str, Any]]:
+    """The captions of these photos with their matches. A photo may have several."""
+    return [photo for photo in evaluation.photos if "mentions" in photo and str(photo["image_id"]) in image_ids]
 
 
 def short_names(paths: Sequence[StrPath]) -> list[str]:

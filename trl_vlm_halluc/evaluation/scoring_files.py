@@ -1,74 +1,83 @@
 """CHAIR and POPE on files: join captions with annotations and answers with questions, by id."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from trl_vlm_halluc import data, metrics
 from trl_vlm_halluc.data.annotations import AnnotationPaths
 from trl_vlm_halluc.data.records import read_answer_rows
-from trl_vlm_halluc.errors import InputError, listed
-from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
+from trl_vlm_halluc.evaluation.annotated import labels_for, match_rows
+from trl_vlm_halluc.evaluation.pope_files import join_own_labels, join_questions
+from trl_vlm_halluc.metrics.pope import PopeSettings
+from trl_vlm_halluc.objects import VocabularySource
 from trl_vlm_halluc.storage import Output, StrPath
 
 
 def score_chair_file(
     captions: StrPath,
-    annotations: AnnotationPaths,
+    annotations: AnnotationPaths | None = None,
     *,
+    images: StrPath | None = None,
     column: str | None = None,
     protocol: str = "default",
     vocabulary: VocabularySource = None,
     synonyms: StrPath | None = None,
+    **detector_options: Any,
 ) -> metrics.ChairResult:
-    """CHAIR of a caption file. The protocol also reads the annotations' reference captions, as published."""
+    """CHAIR of a caption file, in which a photo may have several captions.
+
+    The protocol also reads the annotations' reference captions, as published. Without annotations, a detector labels
+    the photos in `images`. `detector_options` are `detector`, `threshold` and `uncertain_threshold`.
+    """
     rows = data.read_caption_rows(captions, column)
     finder = metrics.load_protocol(protocol, vocabulary, synonyms)
-    known = data.load_annotations(annotations, finder)
-    image_ids = known.match([row.image_id for row in rows], captions)
+    known = labels_for(rows, annotations, images, finder, **detector_options)
+    return score_rows(rows, match_rows(rows, known, captions), known)
+
+
+def score_rows(
+    rows: Sequence[data.CaptionRow], image_ids: Sequence[data.ImageId], known: data.Annotations
+) -> metrics.ChairResult:
+    labels = {key: (known.objects(key), known.uncertain_objects(key)) for key in set(image_ids)}
     result = metrics.score_chair(
         [row.text for row in rows],
-        [known.objects(image_id) for image_id in image_ids],
+        [labels[key][0] for key in image_ids],
         image_ids,
-        uncertain=[known.uncertain_objects(image_id) for image_id in image_ids],
+        uncertain=[labels[key][1] for key in image_ids],
         names=[row.written_id for row in rows],
-        vocabulary=finder,
+        vocabulary=known.vocabulary,
     )
     result.unknown_labels.update(known.unknown_labels.most_common())
     return result
 
 
 def score_pope_file(answers: StrPath, questions: StrPath, *, column: str | None = None) -> metrics.PopeResult:
-    """POPE of an answer file, which must answer exactly these questions."""
-    asked, given = data.read_questions(questions), read_answer_rows(answers, column)
-    if missing := [key for key in asked if key not in given]:
-        raise InputError(
-            f"{answers} is incomplete: it answers {len(asked) - len(missing)} of the {len(asked)} questions in "
-            f"{questions}. {len(missing)} question ids are missing: {listed(missing)}."
-        )
-    if unknown := [key for key in given if key not in asked]:
-        raise InputError(
-            f"{answers} has {len(unknown)} question ids that are unknown to {questions}: {listed(unknown)}."
-        )
-    # POPE's sets share their ids, so only the questions that the file repeats tell them apart.
-    if others := [key for key, row in given.items() if row.question and _differ(row.question, asked[key].text)]:
-        raise InputError(
-            f"{answers} answers another set of questions than {questions}: {len(others)} of its prompts ask about "
-            f"another object. Question ids: {listed(others)}."
-        )
-    return metrics.score_pope(
-        [given[key].text for key in asked],
-        [question.label for question in asked.values()],
-        [f"question {key}" if question.image is None else question.image for key, question in asked.items()],
-        [question.text for question in asked.values()],
-    )
+    """POPE of an answer file, which must answer all of these questions. Its other answers are set aside."""
+    scored = score_pope_settings(answers, [questions], column=column)
+    (result,) = scored.settings.values()
+    return replace(result, set_aside=scored.set_aside)
 
 
-def _differ(prompt: str, question: str) -> bool:
-    """Whether the two ask about different classes. A typo makes no class, and so no difference."""
-    if prompt == question:
-        return False
-    classes = {load_vocabulary().canonical(metrics.asked_object(text) or "") for text in (prompt, question)}
-    return len(classes - {None}) == 2
+def score_pope_settings(
+    answers: StrPath, questions: Sequence[StrPath] = (), *, column: str | None = None
+) -> PopeSettings:
+    """POPE for each question file, and their mean. With none, the answer file must hold its labels, as a log does."""
+    rows = read_answer_rows(answers, column)
+    joined = join_questions(rows, answers, questions) if questions else join_own_labels(rows, answers)
+    settings = {}
+    for name, (asked, given) in joined.items():
+        result = metrics.score_pope(
+            [given[key].text for key in asked],
+            [question.label for question in asked.values()],
+            [f"question {key}" if question.image is None else question.image for key, question in asked.items()],
+            [question.text for question in asked.values()],
+        )
+        settings[name] = replace(result, set_aside=len(given) - len(asked))
+    used = {id(given[key]) for asked, given in joined.values() for key in asked}  # settings may share an answer
+    return PopeSettings(settings, len(rows) - len(used))
 
 
 def write_pope_questions(

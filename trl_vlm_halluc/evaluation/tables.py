@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trl_vlm_halluc.metrics import Estimate, Tally, paired_differences
+from trl_vlm_halluc.metrics.intervals import estimates_json
 
 LABELS = {"chair_s": "CHAIRs", "chair_i": "CHAIRi", "cceval_s": "CCEval-s", "cceval_i": "CCEval-i", "f1": "F1"}
 LABELS |= {"meteor": "METEOR", "bertscore": "BERTScore", "spice": "SPICE"}
@@ -44,8 +45,8 @@ class ScoreTable:
     def summary(self) -> dict[str, Any]:
         return {
             "images": self.images,
-            "scores": {system: _as_json(scores) for system, scores in self.scores.items()},
-            "differences": {system: _as_json(scores) for system, scores in self.differences.items()},
+            "scores": {system: estimates_json(scores) for system, scores in self.scores.items()},
+            "differences": {system: estimates_json(scores) for system, scores in self.differences.items()},
         }
 
     def __str__(self) -> str:
@@ -81,9 +82,3 @@ def claims_table(verifier: str, tallies: Mapping[str, Tally]) -> ScoreTable:
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["   ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
-
-
-def _as_json(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
-    """The layout of `score chair --json`."""
-    intervals = {name: [low, high] for name, (_, low, high) in estimates.items()}
-    return {**{name: estimate.value for name, estimate in estimates.items()}, "intervals": intervals}

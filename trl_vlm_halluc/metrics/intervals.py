@@ -56,8 +56,7 @@ class Tally:
 
     def summary(self) -> dict[str, Any]:
         """The scores and their intervals, ready for JSON."""
-        intervals = {name: [low, high] for name, (_, low, high) in self.intervals().items()}
-        return {"images": len(self.image_ids), **self.scores(), "intervals": intervals}
+        return {"images": len(self.image_ids), **estimates_json(self.intervals())}
 
 
 def paired_differences(baseline: Tally, other: Tally, resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Estimate]:
@@ -70,6 +69,22 @@ def paired_differences(baseline: Tally, other: Tally, resamples: int = RESAMPLES
     draws = np.concatenate([_rates(sums) for sums in _resampled_sums(both, resamples, seed)])
     before, after = _rates(both.sum(0))
     return _estimates(baseline.names, after - before, draws[:, 1] - draws[:, 0])
+
+
+def mean_intervals(tallies: Sequence[Tally], resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Estimate]:
+    """The plain mean of each score over several tallies. An image that they share is drawn for all at once."""
+    position = {key: index for index, key in enumerate(sorted({key for tally in tallies for key in tally.image_ids}))}
+    counts = np.zeros((len(position), len(tallies), len(tallies[0].names), 2))
+    for index, tally in enumerate(tallies):
+        counts[[position[key] for key in tally.image_ids], index] = tally.counts
+    draws = np.concatenate([_rates(sums).mean(1) for sums in _resampled_sums(counts, resamples, seed)])
+    return _estimates(tallies[0].names, _rates(counts.sum(0)).mean(0), draws)
+
+
+def estimates_json(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+    """Each value under its name, and its interval under `intervals`."""
+    intervals = {name: [low, high] for name, (_, low, high) in estimates.items()}
+    return {**{name: estimate.value for name, estimate in estimates.items()}, "intervals": intervals}
 
 
 def _rates(sums: np.ndarray) -> np.ndarray:

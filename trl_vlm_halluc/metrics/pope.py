@@ -9,7 +9,7 @@ import numpy as np
 from trl_vlm_halluc.errors import InputError, listed
 
 from .answers import parse_answer, parse_label
-from .intervals import Estimate, Tally
+from .intervals import Estimate, Tally, estimates_json, mean_intervals
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class PopeResult:
 
     parsed: list[str | None]
     tally: Tally
+    set_aside: int = 0  # answers in a file that no question asked for
 
     @property
     def scores(self) -> dict[str, float]:
@@ -29,7 +30,23 @@ class PopeResult:
 
     def summary(self) -> dict[str, Any]:
         """What `score pope --json` prints."""
-        return {"questions": len(self.parsed), **self.tally.summary(), **self.scores}
+        return {"questions": len(self.parsed), "set_aside": self.set_aside, **self.tally.summary(), **self.scores}
+
+
+@dataclass(frozen=True)
+class PopeSettings:
+    """The scores of several settings, and their mean, which is the figure that papers give."""
+
+    settings: dict[str, PopeResult]
+    set_aside: int = 0  # answers that belong to none of them
+
+    def mean(self) -> dict[str, Estimate]:
+        return mean_intervals([result.tally for result in self.settings.values()])
+
+    def summary(self) -> dict[str, Any]:
+        """What `score pope --json` prints."""
+        settings = {name: result.summary() for name, result in self.settings.items()}
+        return {"settings": settings, "mean": estimates_json(self.mean()), "set_aside": self.set_aside}
 
 
 def score_pope(
