@@ -27,6 +27,8 @@ from packaging.utils import canonicalize_name
 from PIL import Image
 from skimage import data as pictures
 
+from trl_vlm_halluc.claims.grammar.parsing import load_pipeline
+
 ROOT = Path(__file__).resolve().parents[1]
 ROUTER = ROOT / "examples/routers/smolvlm-256m"
 PHOTOS = {"chelsea.png": ["cat"], "coffee.png": ["cup", "spoon"]}
@@ -102,8 +104,12 @@ def check(source: str, folder: Path, model: str, args: argparse.Namespace) -> No
     data = ["--images", "photos", "--annotations", "labels.json", "--model_name_or_path", model]
     short = ["--max_steps", 1, "--response_length", 8]
     run(command, "train", "--config", "speed_workload", *data, *short, "--output_dir", "run", cwd=folder)
-    run(command, "eval", *data, "--max_new_tokens", 8, "--output_dir", "eval", cwd=folder)
-    written = ["run/policy.safetensors", "eval/report.html", "demo/demo.html"]
+    run(command, "eval", *data, "--max_new_tokens", 8, "--no_check", "--output_dir", "eval", cwd=folder)
+    (folder / "captions.json").write_text(json.dumps(dict.fromkeys(PHOTOS, "A red cup.")))
+    judges = ["--verifier", model, "--extractor", load_pipeline().path]
+    outputs = ["--output", "checked.csv", "--report", "checked.html"]
+    run(command, "check", "captions.json", "--images", "photos", *judges, *outputs, cwd=folder)
+    written = ["run/policy.safetensors", "checked.html", "eval/report.html", "demo/demo.html"]
     if not args.no_router:
         run(command, "router", "apply", "--router", ROUTER, "--images", "photos", "--output_dir", "marked", cwd=folder)
         written.append("marked/choices.jsonl")

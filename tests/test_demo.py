@@ -17,5 +17,5 @@ def test_the_demo_labels_real_photos_trains_and_says_what_it_shows(tiny_model_di
 
 
 def test_invented_objects_are_marked_and_markup_stays_text():
-    text = _marked("[bold]A dog sits by two cats.", ["dog", "kite"], load_vocabulary(None))
-    assert text.plain == "[bold]A dog sits by two [[cats]].\nMissed: kite"
+    text = _marked("[bold]A dog sits by two cats on a bed.", ["dog", "kite"], load_vocabulary(None), ["bed"])
+    assert text.plain == "[bold]A dog sits by two [[cats]] on a bed.\nMissed: kite"

@@ -65,11 +65,12 @@ def run_demo(
     after = captions()
 
     table = Table("photo and labels", "before", "after", show_lines=True)
-    objects = list(dataset["objects"])
-    for image_id, labels, *pair in zip(dataset["image_id"], objects, before, after, strict=True):
+    objects, uncertain = list(dataset["objects"]), list(dataset["uncertain_objects"])
+    for image_id, labels, doubted, *pair in zip(dataset["image_id"], objects, uncertain, before, after, strict=True):
         heading = Text(f"{image_id}\n{', '.join(labels) or '(no objects)'}")
-        table.add_row(heading, *(_marked(caption, labels, trainer.vocabulary) for caption in pair))
-    table.add_row("all of these", *(_summary(texts, objects, trainer.vocabulary) for texts in (before, after)))
+        table.add_row(heading, *(_marked(caption, labels, trainer.vocabulary, doubted) for caption in pair))
+    scores = (chair_scores(texts, objects, trainer.vocabulary, uncertain) for texts in (before, after))
+    table.add_row("all of these", *map(_SCORES.format_map, scores))
     # A few greedy captions are mostly luck. The sampled ones are many, and are what training acts on.
     rollouts = [row for row in trainer.state.log_history if "episode" in row]
     sampled = (_SCORES.format(**row, length=row["completions/words"]) for row in (rollouts[0], rollouts[-1]))
@@ -94,19 +95,15 @@ def _copy_photos(images: StrPath | None, folder: Path) -> None:
         shutil.copyfile(path, folder / name)
 
 
-def _marked(caption: str, objects: Sequence[str], vocabulary: Vocabulary) -> Text:
+def _marked(caption: str, objects: Sequence[str], vocabulary: Vocabulary, doubted: Sequence[str]) -> Text:
     """Brackets as well as colour, so that the marks survive a log file."""
-    match, text, position = match_objects(caption, objects, vocabulary), Text(), 0
+    match, text, position = match_objects(caption, objects, vocabulary, doubted), Text(), 0
     for name, start, end in match.mentions:
         text.append(caption[position:start])
         if name in match.invented:
             text.append(f"[[{caption[start:end]}]]", "bold red")
         else:
-            text.append(caption[start:end], "green")
+            text.append(caption[start:end], "green" if name in match.true else "")
         position = end
     text.append(caption[position:])
     return text.append(f"\nMissed: {', '.join(sorted(match.missed))}", "yellow") if match.missed else text
-
-
-def _summary(captions: Sequence[str], objects: Sequence[Sequence[str]], vocabulary: Vocabulary) -> str:
-    return _SCORES.format(**chair_scores(captions, objects, vocabulary))

@@ -93,7 +93,8 @@ def test_label_caption_and_eval_share_their_work(tiny_model_dir, tmp_path):
         return [
             f"label {photos} --detector_image_size 64 --threshold 0.05 --output {folder}/labels.json".split(),
             f"caption {photos} {model} --output {folder}/captions.jsonl".split(),
-            f"eval {photos} {model} --annotations {tmp_path}/objects.json --output_dir {folder}/eval".split(),
+            f"eval {photos} {model} --annotations {tmp_path}/objects.json --output_dir {folder}/eval".split()
+            + ["--verifier", tiny_model_dir],
         ]
 
     one, two = tmp_path / "one", tmp_path / "two"
