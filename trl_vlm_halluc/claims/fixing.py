@@ -20,6 +20,8 @@ from trl_vlm_halluc.claims.grammar.tree import (
     is_definite,
     lemma,
     modifiers,
+    whole_colour,
+    with_list,
 )
 
 _GAP = "\ufdd0"  # a code point that Unicode keeps out of text
@@ -78,6 +80,10 @@ def _cut_claim(cuts: Cuts, parsed: Parse, kind: Kind, word: Token) -> None:
                 cuts.cut_adjective(first, last, noun)
                 return
     cuts.cut(word)
+    if kind == Kind.COLOUR and word.lower_ in words.COLOURS:  # "black and white" is one claim
+        for other in with_list(word):
+            if other.i <= whole_colour(word)[1].i:
+                cuts.cut(other)
 
 
 def _cut_pronouns(cuts: Cuts, parsed: Parse, absent: set[int]) -> None:

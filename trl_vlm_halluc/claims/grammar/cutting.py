@@ -165,7 +165,7 @@ class Cuts:
             if finite.lower_ in (forms := _PLURAL if is_plural else _SINGULAR):
                 self.changed[finite.i] = forms[finite.lower_]
             elif finite.pos_ == "VERB" and finite.tag_ == ("VBZ" if is_plural else "VBP"):
-                self.changed[finite.i] = lemma(finite) if is_plural else plurals(finite.lower_)[-1]
+                self.changed[finite.i] = lemma(finite) if is_plural else plurals(finite.lower_)[0]
 
     def _drop(self, span: Iterable[Token]) -> None:
         """Remove a phrase, and the pair of commas that set it off."""

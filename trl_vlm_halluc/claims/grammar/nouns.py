@@ -8,7 +8,7 @@ lazy from spacy.tokens import Token
 from trl_vlm_halluc.claims.claim import Claim, Kind
 from trl_vlm_halluc.claims.grammar import words
 from trl_vlm_halluc.claims.grammar.reading import Reading
-from trl_vlm_halluc.claims.grammar.things import Thing
+from trl_vlm_halluc.claims.grammar.things import PRONOUNS, Thing
 from trl_vlm_halluc.claims.grammar.tree import (
     amount_of,
     children,
@@ -27,7 +27,7 @@ def noun_claims(reading: Reading) -> Iterator[Claim]:
     named = [(token, thing) for token in reading.tokens if (thing := reading.meant[token])]
     introduced = Counter(thing.name for token, thing in named if thing.mention == token.i and not is_definite(token))
     for noun, thing in named:
-        if not is_noun(noun):
+        if not is_noun(noun) or noun.lower_ in PRONOUNS:
             if thing.mention == noun.i:  # "she", with nobody before her
                 yield reading.claim(noun, noun, Kind.OBJECT, "There is a person.", thing, noun)
             continue
@@ -37,11 +37,20 @@ def noun_claims(reading: Reading) -> Iterator[Claim]:
             if lemma(noun) in words.TELLING_AMOUNTS:
                 yield reading.claim(noun, noun, Kind.COUNT, f"There is a {lemma(noun)} of {thing.name}.", thing, noun)
             thing = Thing(f"{noun.lower_} of {thing.name}", noun.tag_ == "NNS", thing.mention)
+        elif is_concrete(noun) and introduced[thing.name] > 1 and _is_another(noun):
+            second = Thing(f"second {thing.name}", False, noun.i)
+            yield reading.claim(
+                first_word(noun), noun, Kind.OBJECT, f"There is more than one {thing.name}.", second, noun
+            )
         elif claim := _presence(reading, noun, thing):
             yield claim
         for first, last in modifiers(noun):
             if claim := _detail(reading, first, last, noun, thing, is_one_of_several=introduced[thing.name] > 1):
                 yield claim
+
+
+def _is_another(noun: Token) -> bool:
+    return noun.tag_ == "NN" and not is_definite(noun) and any(own.lower_ in words.ANOTHER for own in noun.lefts)
 
 
 def _presence(reading: Reading, noun: Token, thing: Thing) -> Claim | None:

@@ -28,7 +28,9 @@ _LABEL = re.compile(r"^[ \t]*(?:[\w/&'-]+ +){0,3}[\w/&'-]+ *:(?=\s)", re.MULTILI
 _SENTENCE_END = re.compile(r"""(?<!\b[A-Z])(?<!\b[DM]r)(?<!\bSt)(?<!e\.g)(?<!i\.e)[.!?]["”')]*\s+(?=["“(]?\w)""")
 # Writing that is reported with no quotation marks: "a sign that reads SALE".
 _BARE_TEXT = r"\b(?:reads?|reading|says|saying|words?|text|label+ed|marked|number) +((?:[A-Z\d][\w&'-]*\b *)+)"
-_QUOTATION = re.compile(r"""["“]([^"“”\n]{1,200})["”]|(?<!\w)['‘]([^'‘’\n]{1,80})['’](?!\w)|""" + _BARE_TEXT)
+_QUOTATION = re.compile(
+    r"""["“]((?<!\d.)[^"“”\n]{1,200}|\w[^"“”.]{1,80}\w)["”]|(?<!\w)['‘]([^'‘’\n]{1,80})['’](?!\w)|""" + _BARE_TEXT
+)
 
 
 class NoParser(InputError):
@@ -53,8 +55,8 @@ class Parse:
 
 def parse(text: str, pipeline: Language) -> Parse:
     plain = _MARKUP.sub(lambda mark: " " * len(mark[0]), blank_reasoning(text))
-    # Marks around a whole line, or after "Caption:", quote no writing in the photo.
-    matches = (match for match in _QUOTATION.finditer(plain) if not _opens_line(plain, match))
+    # Marks around the whole text, or after "Caption:", quote no writing in the photo.
+    matches = (match for match in _QUOTATION.finditer(plain) if not _is_the_caption(plain, match))
     quoted = [match.span(match.lastindex or 0) for match in matches]
     ends = {match.end() for match in _SENTENCE_END.finditer(plain)}
     labels = {match.end() for match in _LABEL.finditer(plain)}
@@ -100,8 +102,8 @@ def _mend_lists(doc: Doc) -> None:
             item.dep_ = "conj"
 
 
-def _opens_line(text: str, quotation: re.Match[str]) -> bool:
-    before = text[: quotation.start()].rpartition("\n")[2].strip().lower()
+def _is_the_caption(text: str, quotation: re.Match[str]) -> bool:
+    before = text[: quotation.start()].strip().lower()
     return (not before or before.endswith(("caption:", "description:"))) and len(quotation[0].split()) > 3
 
 

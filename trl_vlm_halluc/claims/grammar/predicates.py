@@ -18,6 +18,7 @@ from trl_vlm_halluc.claims.grammar.tree import (
     objects_of,
     of_phrase,
     subjects_of,
+    whole_colour,
     whole_word,
     with_list,
 )
@@ -45,11 +46,17 @@ def left_over_claims(reading: Reading, found: Sequence[Claim]) -> Iterator[Claim
     covered = {offset for claim in found for offset in range(claim.start, claim.end)}
     for token in reading.tokens:
         is_loose = token.pos_ == "ADJ" and first_of_list(token).head.i < token.i
-        is_detail = is_loose or token.lower_ in words.COLOURS or token.lower_ in words.MATERIALS
+        is_detail = (
+            is_loose or token.lower_ in words.DEEDS or token.lower_ in words.COLOURS or token.lower_ in words.MATERIALS
+        )
         if is_detail and reading.parsed.start(token) not in covered and (thing := reading.holder(token)):
             if token.lower_ in words.MATERIALS:
                 statement = f"The {thing.name} {thing.be} made of {token.lower_}."
                 yield reading.claim(token, token, Kind.ATTRIBUTE, statement, thing, token)
+            elif token.lower_ in words.DEEDS:
+                yield reading.claim(
+                    token, token, Kind.ACTION, f"The {thing.name} {thing.be} {token.lower_}.", thing, token
+                )
             elif claim := _complement(reading, token, thing):
                 yield claim
 
@@ -73,10 +80,12 @@ def _complement(reading: Reading, word: Token, thing: Thing) -> Claim | None:
     if is_empty or _leading_preposition(word) or (word.pos_ in ("VERB", "AUX") and not _is_telling(word)):
         return None
     first, last = whole_word(word)
-    if first.i and first.nbor(-1).lower_ in words.SHADES:
-        first = first.nbor(-1)
+    if last.lower_ in words.COLOURS:
+        first, last = min(first, whole_colour(last)[0], key=lambda own: own.i), whole_colour(last)[1]
     statement = f"{opening} {reading.text(first, last)}."
-    return reading.claim(first, last, reading.kind_of(first, last), statement, thing, word)
+    return reading.claim(
+        first, last, reading.kind_of(first, last), statement, thing, first if first.lower_ in words.COLOURS else word
+    )
 
 
 def _verb(reading: Reading, verb: Token) -> Iterator[Claim]:
@@ -103,6 +112,8 @@ def _verb(reading: Reading, verb: Token) -> Iterator[Claim]:
 
 def _preposition(reading: Reading, preposition: Token) -> Iterator[Claim]:
     head, first = first_of_list(preposition).head, preposition
+    if preposition.i and preposition.nbor(-1).lower_ in words.NEARNESS:
+        first = preposition.nbor(-1)
     while head.dep_ != "ROOT" and (head.lower_ in words.NEARNESS or head.pos_ in ("ADV", "ADP")):
         first = head if head.i + 1 == first.i else first  # "next to", "out of"
         head = first_of_list(head).head
@@ -172,4 +183,4 @@ def _agreeing(verb: Token, phrase: str, thing: Thing) -> str:
     """The verb as it follows "The thing". The tagger takes many a participle for a past tense."""
     if verb.tag_ in ("VBG", "VBN", "JJ") or (verb.tag_ == "VBD" and not children(verb, "dobj")):
         return f"{thing.be} {phrase}"
-    return phrase.replace(verb.lower_, lemma(verb) if thing.is_plural else plurals(lemma(verb))[-1], 1)
+    return phrase.replace(verb.lower_, lemma(verb) if thing.is_plural else plurals(lemma(verb))[0], 1)

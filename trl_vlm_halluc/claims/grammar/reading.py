@@ -48,11 +48,21 @@ class Reading:
         return list(dict.fromkeys(thing for thing in meant if thing and self.takes_details(thing)))
 
     def doers(self, subjects: Sequence[Token], verb: Token) -> list[Thing]:
-        """Who is doing it. A participle with no such subject goes with the sentence's first thing."""
+        """Who is doing it. Where the tree names no such thing, it is the last one that was named."""
         things = [thing for thing in self.things(subjects) if lemma(self.doc[thing.mention]) not in words.PICTURE]
-        if things or verb.tag_ != "VBG" or any(own.i in self.silent for own in subjects):
+        is_stray = verb.dep_ == "acl" and verb.tag_ == "VBG" and lemma(verb) not in words.LIFELESS
+        if is_stray and not any(thing.is_alive for thing in things):
+            things = [own for own in self.things(self.doc[verb.sent.start : verb.i]) if own.is_alive][:1] or things
+        is_vague = verb.tag_ == "VBG" or not subjects or subjects[0].pos_ == "PRON"
+        if things or not is_vague or any(own.i in self.silent for own in subjects):
             return things
-        return list(filter(self.is_concrete, self.things(self.doc[verb.sent.start : verb.i])))[:1]
+        return list(filter(None, [self._latest(verb)]))
+
+    def _latest(self, word: Token) -> Thing | None:
+        """The first thing of this sentence, or of the one before."""
+        start = word.sent.start
+        before = self.doc[start - 1].sent if start else ()
+        return next(filter(self.is_concrete, self.things([*self.doc[start : word.i], *before])), None)
 
     def takes_details(self, thing: Thing) -> bool:
         """Things do, and so does the picture itself: "the photo is black and white", "a blurred background"."""
@@ -64,7 +74,7 @@ class Reading:
     def holder(self, word: Token) -> Thing | None:
         """The nearest thing above a word in the tree, which is what it most likely describes."""
         above = (self.things([own] if is_noun(own) else subjects_of(own)) for own in first_of_list(word).ancestors)
-        return next((thing for things in above for thing in things if self.is_concrete(thing)), None)
+        return next((thing for things in above for thing in things if self.is_concrete(thing)), self._latest(word))
 
     def kind_of(self, first: Token, last: Token) -> Kind:
         """Of the claim that these adjectives make."""
@@ -81,7 +91,8 @@ class Reading:
         if self.is_concrete(thing):
             last = self.doc[max(noun.i, named.i)]
             if (opener := next(noun.lefts, noun)) != noun and opener.lower_ in ("his", "her", "their", "its", "both"):
-                return f"{opener.lower_} {thing.name}", last
+                side = [own.lower_ for own in noun.lefts if own.lower_ in ("left", "right")]
+                return " ".join([opener.lower_, *side, thing.name]), last
             return f"the {thing.name}" if is_definite(noun) or not is_noun(noun) else thing.some(), last
         word = lemma(named)
         if word in words.PICTURE or not (abstract or word in _PLACES):
@@ -110,7 +121,11 @@ def _not_asserted(parsed: Parse) -> set[int]:
         is_purpose = is_aside and token.tag_ == "VB" and any(own.tag_ == "TO" for own in token.lefts)
         is_supposed = any(own.lower_ in ("if", "whether") for own in children(token, "mark"))
         if is_purpose or is_supposed or (is_aside and lemma(token) in words.EFFECTS):
-            silent.update(own.i for own in token.subtree)
+            # "The" presupposes its noun, even in "to protect the red car".
+            given = (
+                range(own.left_edge.i, own.i + 1) for own in token.subtree if is_definite(own) and is_concrete(own)
+            )
+            silent |= {own.i for own in token.subtree}.difference(*given)
         if token.text == "?":
             silent.update(own.i for own in token.sent)
     return silent

@@ -20,7 +20,7 @@ from trl_vlm_halluc.objects.english import looks_plural, word_set
 
 _PERSONAL = word_set("he she him her his")
 _PLURAL = word_set("they them their some others both all many most few several")
-_SINGULAR = word_set("it its one each another")
+_SINGULAR = word_set("it its one each another other")
 PRONOUNS = _PERSONAL | _PLURAL | _SINGULAR
 _RELATIVE = word_set("which that who whom")
 
@@ -38,6 +38,14 @@ class Thing:
     @property
     def have(self) -> str:
         return "have" if self.is_plural else "has"
+
+    @property
+    def class_name(self) -> str | None:
+        return load_vocabulary().canonical(self.name) or load_vocabulary().canonical(self.name.split()[-1])
+
+    @property
+    def is_alive(self) -> bool:
+        return self.class_name == "person" or self.class_name in ANIMALS
 
     def some(self, adjective: str = "") -> str:
         """With the indefinite article, where it takes one."""
@@ -60,10 +68,10 @@ class Things:
         self._meant: dict[int, Thing] = {}
         self._topics: list[Thing] = []  # what a pronoun may mean, likeliest last
         for token in tokens:
-            if ends_name(token):
-                self._read_noun(token)
-            elif token.lower_ in PRONOUNS and token.dep_ not in ("det", "amod", "nummod", "predet"):
+            if token.lower_ in PRONOUNS and token.dep_ not in ("det", "amod", "nummod", "predet"):
                 self._read_pronoun(token)
+            elif ends_name(token):
+                self._read_noun(token)
 
     def __getitem__(self, token: Token) -> Thing | None:
         if inner := amount_of(token):
@@ -90,9 +98,9 @@ class Things:
         word, topics = pronoun.lower_, list(reversed(self._topics))
         if pronoun.dep_ == "pobj":  # "a table with a cup on it"
             topics = [thing for thing in topics if thing.mention != pronoun.head.head.i]
-        people = [thing for thing in topics if load_vocabulary().canonical(thing.name.split()[-1]) == "person"]
+        people = [thing for thing in topics if thing.class_name == "person"]
         if word in _PERSONAL:
-            animals = [thing for thing in topics if load_vocabulary().canonical(thing.name) in ANIMALS]
+            animals = [thing for thing in topics if thing.class_name in ANIMALS]
             fitting = [thing for thing in people + animals if not thing.is_plural] or [
                 Thing("person", False, pronoun.i)
             ]

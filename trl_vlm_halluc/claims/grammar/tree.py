@@ -46,6 +46,8 @@ def is_concrete(token: Token) -> bool:
         return False
     if word in words.ALSO_THINGS:  # "looks at the camera" and "in the frame" are about the picture
         return not any(child.lower_ == "the" for child in token.children) or bool(children(token, "compound"))
+    if token.lower_ in words.DEEDS:
+        return False
     if word in words.NOT_ABSTRACT:
         return True
     if word in words.ASPECTS or word in words.REGIONS:  # but "traffic light" and "tank top" are things
@@ -112,6 +114,23 @@ def whole_word(token: Token) -> tuple[Token, Token]:
     return first, last
 
 
+def whole_colour(token: Token) -> tuple[Token, Token]:
+    """The ends of "dark blue" and of "black and white". Of a zebra, neither colour is true alone."""
+
+    def end(step: int) -> Token:
+        found, index = token, token.i + step
+        while token.sent.start <= index < token.sent.end:
+            word = token.doc[index]
+            if word.lower_ in words.COLOURS or (step < 0 and word.lower_ in words.SHADES and index + 1 == found.i):
+                found = word
+            elif word.lower_ not in (",", "and", "or", "-", *words.SHADES):
+                break
+            index += step
+        return found
+
+    return end(-1), end(1)
+
+
 def first_word(noun: Token) -> Token:
     """Where a compound name starts. A colour or a material before it is a claim of its own.
 
@@ -122,7 +141,7 @@ def first_word(noun: Token) -> Token:
         before = first.nbor(-1)
         is_term = load_vocabulary().canonical(noun.doc[before.i : noun.i + 1].text) is not None  # "hot dog"
         is_part = is_noun(before) and before.dep_ == "compound" and whole_word(before)[0] == before
-        if not is_term and (not is_part or before.lower_ in words.COLOURS | words.MATERIALS):
+        if not is_term and (not is_part or before.lower_ in words.COLOURS | words.STUFFS):
             break
         first = before
     return first
@@ -134,7 +153,9 @@ def ends_name(token: Token) -> bool:
         return False
     if token.i + 1 == token.sent.end or not is_noun(after := token.nbor()):
         return token.dep_ != "amod" or token.head.i < token.i
-    return token.dep_ not in ("compound", "amod", "nmod") or (is_concrete(token) and lemma(after) in words.VAGUE)
+    return token.dep_ not in ("compound", "amod", "nmod") or (
+        is_concrete(token) and lemma(after) in words.VAGUE and not is_concrete(after)
+    )
 
 
 def modifiers(noun: Token) -> list[tuple[Token, Token]]:
@@ -156,8 +177,8 @@ def modifiers(noun: Token) -> list[tuple[Token, Token]]:
             is_listed or not is_adjective
         ):
             break
-        if last.lower_ in words.COLOURS and first.i and first.nbor(-1).lower_ in words.SHADES:
-            first = first.nbor(-1)
+        if last.lower_ in words.COLOURS:
+            first = min(first, whole_colour(last)[0], key=lambda own: own.i)
         found.append((first, last))
         last = first
     return found[::-1]

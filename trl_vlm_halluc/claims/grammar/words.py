@@ -31,6 +31,7 @@ COLOUR_ASPECTS = word_set("color colour hue shade tone tint scheme coloration pa
 # Too vague to be checked alone, but a thing with a word before them: "a paved area", "a small object".
 VAGUE = word_set("area surface space object item element thing scene setting setup habitat accent top exterior spot")
 WRITING = word_set("word text letter number phrase name writing lettering inscription message slogan title")
+ANOTHER = word_set("another second third fourth")
 STATES = word_set("motion action flight bloom focus")  # after "in"
 EVENTS = word_set("game match competition performance party wedding parade festival race concert meeting celebration")
 TIMES = word_set("daytime night nighttime dusk dawn sunset sunrise twilight evening winter summer autumn")
@@ -38,6 +39,7 @@ MATERIALS = word_set("""
     wood metal plastic steel iron aluminum aluminium brass copper granite marble laminate acrylic porcelain ceramic
     leather cotton wool denim silk nylon polyester neoprene foam fiberglass rubber cardboard concrete fabric chrome
 """)
+STUFFS = MATERIALS | word_set("glass stone brick dirt clay paper wicker bamboo")  # before a noun
 ABSTRACT = word_set("""
     atmosphere mood ambiance feel feeling sense vibe air touch charm beauty character interest depth contrast focus
     point subject theme purpose use function role way means reason fact idea detail feature element aspect thing object
@@ -53,10 +55,9 @@ ABSTRACT = word_set("""
     nothing everything none case term addition course matter issue problem wear damage usage storage growth health
     habitat climate temperature tradition tourism hygiene focal frame distance game match practice competition
     performance play meal lunch dinner breakfast content contents accent highlight tennis soccer golf hockey rugby
-    cricket polo yoga skiing surfing skateboarding snowboarding birthday dark open living dining parking behavior
-    demeanor gesture glamour humor progress thought species change company language music list stunt outing gathering
-    gradient font system scale bloom reach flight emphasis protection backside standard conversation discussion
-    interaction bond relationship future
+    cricket polo yoga birthday dark open living dining parking behavior demeanor gesture glamour humor progress thought
+    species change company language music list stunt outing gathering gradient font system scale bloom reach flight
+    emphasis protection backside standard conversation discussion interaction bond relationship future
 """)
 ABSTRACT_ENDINGS = ("ness", "ity", "tion", "sion", "ment", "ance", "ence", "ency", "ancy", "ism", "ship", "ety")
 # The things among the nouns with such an ending.
@@ -96,8 +97,8 @@ NOT_VISIBLE = word_set("""
 """)
 NEARNESS = word_set("next close closer closest adjacent parallel perpendicular far farther further away ahead opposite")
 WHEREABOUTS = word_set("""
-    outdoors indoors outside inside nearby overhead together apart upright upside above below underneath behind upward
-    upwards downward downwards forward sideways left right distant centered centred
+    centrally horizontally vertically outdoors indoors outside inside nearby overhead together apart upright upside
+    above below underneath behind upward upwards downward downwards forward sideways left right distant centered centred
 """)
 PLACING = word_set("""
     aboard above across against along alongside amid amidst among around at atop behind below beneath beside between
@@ -116,6 +117,10 @@ STANDALONE = word_set("""
     sit stand walk run lie lay fly swim graze sleep rest park ride drive ski surf skate skateboard snowboard jump play
     eat smile kneel crouch squat perch float hang travel sail pose seat cook work dance
 """)
+# Things do these too. Any other participle after a thing is likelier a person's: "a man on a bench reading".
+LIFELESS = word_set("hang fly float grow lead cover surround protrude contain display feature show say read park flow")
+# The tagger takes these for nouns.
+DEEDS = word_set("standing sitting walking running grazing skiing surfing skateboarding snowboarding swimming eating")
 # Nothing under these is said to be in the picture: "adding a touch of colour".
 EFFECTS = word_set("create add provide enhance evoke convey contribute help allow ensure emphasize emphasise highlight")
 INTERPRETING = EFFECTS | word_set("""
