@@ -21,7 +21,8 @@ from trl_vlm_halluc.cli.main import main
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.objects import load_vocabulary
 from trl_vlm_halluc.verifiers.detector import DetectorVerifier
-from trl_vlm_halluc.verifiers.local import LocalVerifier
+from trl_vlm_halluc.verifiers.local import OFFSET, SLOPE, LocalVerifier
+from trl_vlm_halluc.verifiers.probe import question_states
 from trl_vlm_halluc.verifiers.questions import question
 
 ZEBRA = "A purple zebra grazes."
@@ -173,9 +174,33 @@ def test_a_local_model_gives_the_log_odds_of_one_stock_pass_a_claim(tiny_model_d
     assert "Yes" in stock.processor.decode(yes) and "No" in stock.processor.decode(no)
     for claim, p_false, _ in checked.claims:
         (logits,) = stock.logits(tiny.picture(1), question(claim.statement), [0]).detach()
-        assert p_false == pytest.approx(
-            torch.sigmoid(logits[no].logsumexp(0) - logits[yes].logsumexp(0)).item(), abs=1e-3
-        )
+        log_odds = logits[no].logsumexp(0) - logits[yes].logsumexp(0)
+        assert p_false == pytest.approx(torch.sigmoid(SLOPE * log_odds + OFFSET).item(), abs=2e-4)
+
+
+def test_the_default_verifier_tells_a_real_photo_from_an_invention():
+    from skimage import data
+
+    save(Path("photos/zebra.jpg"), Image.fromarray(data.astronaut()))
+    verifier = LocalVerifier.in_fastest_precision("HuggingFaceTB/SmolVLM-500M-Instruct")
+    caption = "A woman in an orange suit stands beside a flag. Three giraffes are eating from a tree."
+    (checked,) = check_captions({"zebra.jpg": caption}, "photos", verifier=verifier).captions
+    assert verifier.probe and checked.fixed == "A woman in an orange suit stands beside a flag."
+
+
+def test_a_probe_reads_the_stock_state_at_the_end_of_the_question(tiny_model_dir):
+    policy, questions = load_policy(tiny_model_dir), ["Is there a dog?", "Is there a red car on the left?"]
+    photo, text_model = policy.encode(tiny.picture(1)), policy.family.text_model
+    states = question_states(policy, photo, questions, blocks=1)
+    for state, text in zip(states, questions, strict=True):
+        prompt = policy.prompt(photo, text)
+        end = next(n for n in range(len(prompt.ids)) if text in policy.text(prompt.ids[:n]))
+        ids = torch.tensor([prompt.ids[:end]])
+        is_image = ids == policy.family.image_token_id
+        inputs = policy.family.with_images(text_model.embed_tokens(ids), is_image, prompt.image_embeds)
+        hidden = text_model(**inputs, output_hidden_states=True).hidden_states
+        assert len(hidden) > 2
+        torch.testing.assert_close(state, text_model.norm(hidden[1])[0, -1], atol=1e-4, rtol=1e-4)
 
 
 def test_a_kill_loses_no_finished_photo(tiny_model_dir, monkeypatch):

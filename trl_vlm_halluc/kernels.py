@@ -42,8 +42,15 @@ def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
+def has_native_bf16(device: torch.device) -> bool:
+    """Where it has, bf16 is about twice as fast as fp32. Emulated, it is several times slower."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def suits_dense_attention(query: Tensor) -> bool:
-    is_fast_bf16 = query.is_cpu and query.dtype == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported()
+    is_fast_bf16 = query.is_cpu and query.dtype == torch.bfloat16 and has_native_bf16(query.device)
     return (_suits_onednn(query) or is_fast_bf16) and not query.requires_grad
 
 

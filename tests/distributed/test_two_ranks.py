@@ -90,11 +90,11 @@ def test_label_caption_and_eval_share_their_work(tiny_model_dir, tmp_path):
 
     def commands(folder):
         photos, model = f"--images {tmp_path}/photos", f"--model_name_or_path {tiny_model_dir} --max_new_tokens 6"
+        judges = f"--annotations {tmp_path}/objects.json --verifier {tiny_model_dir}"
         return [
             f"label {photos} --detector_image_size 64 --threshold 0.05 --output {folder}/labels.json".split(),
             f"caption {photos} {model} --output {folder}/captions.jsonl".split(),
-            f"eval {photos} {model} --annotations {tmp_path}/objects.json --output_dir {folder}/eval".split()
-            + ["--verifier", tiny_model_dir],
+            f"eval {photos} {model} {judges} --output_dir {folder}/eval".split(),
         ]
 
     one, two = tmp_path / "one", tmp_path / "two"

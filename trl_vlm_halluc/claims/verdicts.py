@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from trl_vlm_halluc.claims.claim import Claim, Verdict
 
 DEFAULT_STRICTNESS = 0.5
-FALSE_FROM = 0.35  # at the default strictness. benchmarks/calibrate.py prints what it catches and what it costs
+FALSE_FROM = 0.32  # at the default strictness. benchmarks/calibrate.py prints what it catches and what it costs
 TRUE_BELOW = 0.2
 _UNKNOWN = 0.5
 

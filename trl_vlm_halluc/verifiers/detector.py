@@ -12,7 +12,7 @@ from trl_vlm_halluc.vision import Detector, image_digest, open_image
 from trl_vlm_halluc.vision.zero_shot_detectors import ZeroShotDetector
 
 # For a score of 0, the detector's two thresholds, and 1. Between the thresholds, the default verdict is `unsure`.
-_P_FALSE = (0.9, 0.34, 0.2, 0.01)
+_P_FALSE = (0.9, 0.31, 0.2, 0.01)
 
 
 class DetectorVerifier(CachedVerifier):

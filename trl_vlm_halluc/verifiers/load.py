@@ -47,6 +47,8 @@ def _load(source: Any, vocabulary: VocabularySource, client_options: dict[str, A
     if not isinstance(source, str | os.PathLike):
         return source
     name = os.fspath(source)
+    if name == DEFAULT_VERIFIER:
+        return LocalVerifier.in_fastest_precision(name)
     if is_api_model(name):
         return ServedVerifier(load_client(name, **client_options))
     if name.endswith(".pt"):

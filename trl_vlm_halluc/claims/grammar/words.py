@@ -93,7 +93,7 @@ NOT_VISIBLE = word_set("""
     more most less least much additional further possible likely visible present evident apparent able ready available
     useful functional practical convenient efficient effective safe healthy nutritious first second third last next
     entire whole only following detailed focal key actual real usual regular normal visual due characteristic left right
-    indicative reminiscent consistent aware curious content eager unclear difficult easy
+    indicative reminiscent consistent aware curious content eager unclear difficult easy various
 """)
 NEARNESS = word_set("next close closer closest adjacent parallel perpendicular far farther further away ahead opposite")
 WHEREABOUTS = word_set("""
