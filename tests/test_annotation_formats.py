@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from pictures import DOG_BOX, save
@@ -101,7 +102,7 @@ def test_the_real_lvis_file_can_rule_out_every_coco_class_that_it_has(shared):
 
 @pytest.mark.parametrize(
     ("parent", "used", "classes"),
-    [("pets", 1, ("dog", "cat")), ("dog", 2, ("dog", "cat")), ("pets", 0, ("pets", "dog", "cat"))],
+    [("pets", 1, ("dog", "cat")), (" pets ", 1, ("dog", "cat")), ("dog", 2, ("dog", "cat")), ("pets", 0, ("pets", "dog", "cat"))],
 )
 def test_roboflows_parent_is_a_class_only_if_it_labels_something(write, parent, used, classes):
     categories = [
@@ -207,11 +208,13 @@ IMAGE_LABELS = """ImageID,Source,LabelName,Confidence
 """
 
 
-@pytest.mark.parametrize("header", ["", "LabelName,DisplayName\n"])
-def test_open_images(write, tmp_path, header):
+@pytest.mark.parametrize(
+    "classes", [CLASSES, f"LabelName,DisplayName\n{CLASSES}", re.sub(r"(.*),(.*)", r"\2,\1", CLASSES)]
+)
+def test_open_images(write, tmp_path, classes):
     for name in "0001234567890123", "00e1":
         save(tmp_path / f"photos/{name}.png")
-    files = [write("boxes.csv", BOXES), write("names.csv", header + CLASSES), write("labels.csv", IMAGE_LABELS)]
+    files = [write("boxes.csv", BOXES), write("names.csv", classes), write("labels.csv", IMAGE_LABELS)]
     dataset = load_images(tmp_path / "photos", files)
     assert dataset["objects"] == [["dog"], ["kite"]] and dataset["absent_objects"] == [["cat"], []]
     assert dataset["boxes"] == [[{"name": "dog", "bbox": DOG_BOX}], []]

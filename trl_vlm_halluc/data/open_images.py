@@ -24,7 +24,7 @@ def read_open_images(paths: Sequence[Path]) -> list[ImageLabels]:
     if not tables:
         raise InputError(f"{paths[0]} only names classes. Add Open Images' boxes or image-level labels.")
     descriptions = [path for path in paths if path not in tables] or _nearby_descriptions(tables[0])
-    names = {row[0]: _RENAMED.get(row[0], row[1]) for path in descriptions for _, row in _rows(path) if row[1:]}
+    names = dict(pair for path in descriptions for pair in _names(path))
     images: dict[str, ImageLabels] = {}
     has_image_labels = [_add_table(path, names, images) for path in tables]
     if not any(has_image_labels):
@@ -56,6 +56,14 @@ def _describes_classes(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(4096).replace(b"\0", b"").lower()
     return not re.search(rb"image[ _]?id", start) and bool(re.search(rb"/[a-z]/\w|displayname", start))
+
+
+def _names(path: Path) -> Iterator[tuple[str, str]]:
+    """Each code with its name. Before version 7 there is no header, so the code is told by its form."""
+    for _, cells in _rows(path):
+        code, name, *_ = *sorted(cells, key=lambda cell: not _CODE.fullmatch(cell)), ""
+        if name:
+            yield code, _RENAMED.get(code, name)
 
 
 def _nearby_descriptions(table: Path) -> list[Path]:

@@ -87,12 +87,13 @@ def _classes(entries: Any, name: str) -> dict[str, list[str]]:
 def _without_parent(entries: Sequence[Any], annotations: Any) -> list[Any]:
     """Roboflow adds a category for the whole project, which is the others' supercategory and labels nothing."""
     records = [entry for entry in entries if isinstance(entry, Mapping)]
+    groups = {str(record.get("supercategory")).strip() for record in records} - {"none"}
     boxes = annotations if isinstance(annotations, list) else []
     parents = [
         record
         for record in records
         if record.get("supercategory") == "none"
-        and any(other is not record and other.get("supercategory") == record.get("name") for other in records)
+        and str(record.get("name")).strip() in groups
         and not any(isinstance(box, Mapping) and box.get("category_id") == record.get("id") for box in boxes)
     ]
     return [entry for entry in entries if entry not in parents]
