@@ -1,4 +1,4 @@
-"""Time and peak memory of loading annotations of a public data set's size, on generated files.
+"""CPU time and peak memory of loading annotations of a public data set's size, on generated files.
 
 python benchmarks/annotations.py [--format coco|lvis|voc|cvat|open_images] [--scale 10]
 """
@@ -139,9 +139,9 @@ def main() -> int:
         writer.join()
         paths = sorted(Path(folder).iterdir(), reverse=True)  # instances before captions
         size = sum(path.stat().st_size for path in Path(folder).rglob("*.*")) / 1e6
-        start = time.perf_counter()
+        start = time.process_time()
         annotations = load_annotations(paths)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
     print(f"{len(annotations)} images, {size:.0f} MB: {seconds:.1f} s, peak memory {peak:.2f} GB (limit {LIMIT_GB} GB)")
     return int(peak >= LIMIT_GB)

@@ -2,16 +2,17 @@
 
     python benchmarks/files.py --captions FILE --annotations FILE
 
-The answers are made up, and the captions are repeated to fill the size. Each figure is the whole command's median of 3.
+The answers are made up, and the captions are repeated to fill the size. Each figure is the whole command's CPU time,
+the median of 3.
 """
 
 import argparse
 import json
+import os
 import random
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import chdir
 from itertools import cycle, islice
@@ -67,9 +68,10 @@ def captions(scale: int, rows: list[tuple[str, list[str]]]) -> Cases:
 
 
 def seconds(command: str) -> float:
-    start = time.perf_counter()
+    before = os.times()
     subprocess.run([sys.executable, "-m", "trl_vlm_halluc", *command.split()], check=True, capture_output=True)
-    return time.perf_counter() - start
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
 
 
 def main() -> None:

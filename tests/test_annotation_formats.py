@@ -102,7 +102,12 @@ def test_the_real_lvis_file_can_rule_out_every_coco_class_that_it_has(shared):
 
 @pytest.mark.parametrize(
     ("parent", "used", "classes"),
-    [("pets", 1, ("dog", "cat")), (" pets ", 1, ("dog", "cat")), ("dog", 2, ("dog", "cat")), ("pets", 0, ("pets", "dog", "cat"))],
+    [
+        ("pets", 1, ("dog", "cat")),
+        (" pets ", 1, ("dog", "cat")),
+        ("dog", 2, ("dog", "cat")),
+        ("pets", 0, ("pets", "dog", "cat")),
+    ],
 )
 def test_roboflows_parent_is_a_class_only_if_it_labels_something(write, parent, used, classes):
     categories = [
@@ -112,6 +117,34 @@ def test_roboflows_parent_is_a_class_only_if_it_labels_something(write, parent, 
     ]
     path = write("_annotations.coco.json", {"categories": categories, "annotations": [{"category_id": used}]})
     assert load_vocabulary(path).classes == classes
+
+
+def test_the_real_lvis_file_invents_only_what_it_found_absent(shared, write):
+    path = shared / "formats/lvis_val_sample.json"
+    document = json.loads(path.read_text())
+    rows = [{"image_id": image["id"], "caption": "A laptop and a cell phone."} for image in document["images"]]
+    counts = score_chair_file(write("captions.json", rows), path).per_class()
+    for name, label in ("laptop", "laptop_computer"), ("cell phone", "cellular_telephone"):
+        (key,) = (category["id"] for category in document["categories"] if category["name"] == label)
+        labelled = {box["image_id"] for box in document["annotations"] if box["category_id"] == key}
+        absent = [image for image in document["images"] if key in image["neg_category_ids"]]
+        assert counts[name]["true"] >= len(labelled) > 0 and counts[name]["invented"] == len(absent) > 0
+
+
+def test_chess_pieces_are_no_invention_in_the_real_roboflow_file(shared, write):
+    path = shared / "formats/roboflow_annotations.coco.json"
+    rows = [{"image": json.loads(path.read_text())["images"][0]["file_name"], "caption": "Chess pieces: a white rook."}]
+    (row,) = score_chair_file(write("captions.json", rows), path, vocabulary=path).per_caption()
+    assert (row["true"], row["invented"]) == (["white-rook"], [])
+
+
+def test_many_labels_that_use_few_classes_get_a_warning(write, caplog):
+    load_annotations(write("few.json", {key: ["dog"] for key in range(99)}))
+    path = write("many.json", {key: ["dog"] for key in range(100)})
+    load_annotations(path, ["dog", "cat"])
+    assert not caplog.text
+    load_annotations(path)
+    assert "use 1 of the 80 classes" in caplog.text
 
 
 def voc(name, *labels):
@@ -150,6 +183,15 @@ def test_a_yolo_folder_may_hold_xml_too(write, tmp_path):
     write("a.txt", "0 .5 .5 .1 .1")
     write("classes.txt", "cat")
     assert objects(load_annotations(tmp_path)) == {"a": ["cat"]}
+
+
+def test_cvats_labels_are_a_vocabulary(write):
+    labels = """<label><name>helmet</name><attributes><attribute><name>colour</name></attribute></attributes></label>
+        <label><name>worker</name></label><label><name>knee</name><parent>worker</parent></label>"""
+    path = write("a.xml", f"<annotations><meta><job><labels>{labels}</labels></job></meta></annotations>")
+    assert load_vocabulary(path).classes == ("helmet", "worker")
+    with pytest.raises(InputError, match="has no classes"):
+        load_vocabulary(write("voc.xml", voc("a.jpg", "dog")))
 
 
 def cvat(shapes):

@@ -66,6 +66,15 @@ def test_a_recall_that_no_cut_reaches_is_noted():
     assert list(comparison.equal_recall.scores) == ["long.jsonl", "short.jsonl"]
     assert "terse.jsonl" in comparison.notes[0]
     assert compare_captions(["long.jsonl", "terse.jsonl"], "objects.json").equal_recall is None
+    (note,) = compare_captions(["terse.jsonl", "long.jsonl", "short.jsonl"], "objects.json").notes
+    assert note.endswith("differences are from long.jsonl.")
+
+
+def test_three_files_have_their_differences_under_their_scores(run):
+    lines = run(*BOTH[:3], captions("cat.jsonl", "A cat.", "A bus."), *LABELS).splitlines()
+    assert lines[1].split() == ["long.jsonl", "short.jsonl", "cat.jsonl"]
+    assert lines[3].split()[:2] == ["difference", "-100.0"]
+    assert lines[3].index("-50.0") == lines[2].index(" 50.0") == lines[1].index("cat.jsonl")
 
 
 def test_sentence_ends():
@@ -144,6 +153,15 @@ def test_comparing_imports_nothing_heavy():
     script = (
         f"import sys; from trl_vlm_halluc.cli.main import main; assert not main({[*BOTH, '--report', 'r.html']!r});"
         "assert not {'torch', 'transformers', 'datasets'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_the_reference_protocol_needs_no_scipy_and_leaves_it_importable(shared):
+    argv = [*BOTH, "--protocol", "reference", "--synonyms", f"{shared}/chair/synonyms.txt"]
+    script = (
+        f"import sys; from trl_vlm_halluc.cli.main import main; assert not main({argv!r});"
+        "assert 'nltk' in sys.modules and not {'scipy', 'sklearn'} & set(sys.modules); import scipy"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 

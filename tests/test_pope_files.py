@@ -141,6 +141,15 @@ def test_vlmevalkit(files, tmp_path, name):
         score_pope_settings(name, files)
 
 
+def test_a_mistyped_setting_is_no_fourth_one_in_the_mean(files):
+    log = [
+        {"index": index, "question": "Is there a dog?", "answer": "Yes", "category": setting, "prediction": "Yes"}
+        for index, setting in enumerate(["random", "popular", "random."])
+    ]
+    with pytest.raises(InputError, match="but not those with the question ids 2"):
+        accuracies(log, [])
+
+
 def test_a_damaged_workbook_is_named(tmp_path):
     (tmp_path / "log.xlsx").write_text("index,prediction")
     with pytest.raises(InputError, match=r"log\.xlsx cannot be read"):

@@ -15,6 +15,7 @@ from trl_vlm_halluc.cli.flags import (
     add_vocabulary_argument,
     detector_options,
 )
+from trl_vlm_halluc.cli.lean_nltk import import_lean_nltk
 from trl_vlm_halluc.cli.outputs import add_overwrite_argument, claim_output
 from trl_vlm_halluc.cli.score import add_column_argument
 from trl_vlm_halluc.errors import InputError, listed
@@ -47,6 +48,8 @@ def scoring_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those flags as keyword arguments."""
     names = ("annotations", "images", "column", "protocol", "vocabulary", "synonyms")
     options = {name: getattr(args, name) for name in names}
+    if args.protocol == "reference":
+        import_lean_nltk()
     if args.images and not args.annotations:
         return options | detector_options(args)
     if unused := [f"--{name}" for name in _DETECTOR_FLAGS if getattr(args, name) is not None]:
@@ -73,7 +76,7 @@ def run(args: argparse.Namespace) -> None:
         reasons = ", ".join(f"{count} {reason}" for reason, count in non_answers.items())
         print(f"Non-answers are left out: {non_answers.total()} of {len(result.captions)} captions ({reasons}).")
     if unsure := result.unsure_mentions:
-        print(f"Mentions of objects that the detector doubted are neither true nor invented: {unsure}.")
+        print(f"Mentions of objects that the labels leave in doubt are neither true nor invented: {unsure}.")
     classes = [(name, counts) for name, counts in result.per_class().items() if args.per_class or counts["invented"]]
     if classes:
         print(f"\n{'captions in which it is':<24}{'invented':>9}{'true':>9}{'missed':>9}")

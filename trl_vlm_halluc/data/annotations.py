@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 AnnotationPaths = StrPath | Sequence[StrPath]
 
+_MANY_IMAGES = 100  # fewer may lack most classes by chance
+
 
 class Annotations(Mapping[ImageId, ImageLabels]):
     """What is known about each image. The values keep the files' own labels; the methods give classes."""
@@ -101,6 +103,20 @@ class Annotations(Mapping[ImageId, ImageLabels]):
             f"Labels outside the vocabulary '{self.vocabulary.name}' are ignored (images with each): {labels}."
         )
 
+    def report_unused_classes(self) -> None:
+        """Warn where many complete labels use few of the classes, as Pascal VOC's use 20 of COCO's 80."""
+        if len(self) < _MANY_IMAGES or any(
+            image.references or image.detector_classes or image.absent_labels is not None for image in self.values()
+        ):
+            return
+        used = self._classes_of({label for image in self.values() for label in image.labels or ()})
+        if 2 * len(used) < len(classes := self.vocabulary.classes):
+            logger.warning(
+                f"The labels use {len(used)} of the {len(classes)} classes in the vocabulary '{self.vocabulary.name}', "
+                f"so naming another always counts as invented: {listed(name for name in classes if name not in used)}. "
+                "If those were not looked for, give the classes that were with --vocabulary."
+            )
+
     @cached_property
     def index(self) -> ImageIndex:
         return ImageIndex({image_id: image.file_name for image_id, image in self._images.items()})
@@ -134,6 +150,7 @@ def load_annotations(paths: AnnotationPaths, vocabulary: VocabularySource = None
     if not annotations:
         raise InputError(f"{listed(_as_paths(paths))} annotates no image.")
     annotations.report_unknown_labels()
+    annotations.report_unused_classes()
     if any(image.absent_labels is not None for image in annotations.values()):
         logger.warning(
             "These labels are partial: an object counts as invented only where it was checked and found absent. "

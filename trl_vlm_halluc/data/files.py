@@ -24,7 +24,7 @@ def read_table_text(path: StrPath) -> str:
     if Path(path).suffix.lower() != ".xlsx":
         return read_text(path)
     try:
-        rows = python_calamine.load_workbook(path, load_merged_cells=False).get_sheet_by_index(0).to_python()
+        rows = python_calamine.load_workbook(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
     except (python_calamine.CalamineError, OSError) as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}.") from error
     # A workbook's numbers are all floats, ids too.

@@ -18,7 +18,7 @@ from trl_vlm_halluc.data.ids import (
 )
 from trl_vlm_halluc.data.labels import Box, ImageLabels, naming_faults
 from trl_vlm_halluc.errors import InputError
-from trl_vlm_halluc.storage.text import read_text
+from trl_vlm_halluc.storage.xml_files import parse_xml
 
 
 def read_xml(paths: Sequence[Path]) -> list[ImageLabels]:
@@ -28,7 +28,7 @@ def read_xml(paths: Sequence[Path]) -> list[ImageLabels]:
     photos_in = cache(_photo_stems)
     found: list[tuple[ImageLabels, str]] = []  # each with a second name, for when several images have its first
     for file in files:
-        root = _parse(file)
+        root = parse_xml(file)
         with naming_faults(file):
             if root.tag == "annotation":
                 image = _voc_image(root, file)
@@ -51,16 +51,6 @@ def read_xml(paths: Sequence[Path]) -> list[ImageLabels]:
     for (image, _), image_id, name in zip(found, ids_from_names(names), names, strict=True):
         image.image_id, image.file_name = image_id, name
     return [image for image, _ in found]
-
-
-def _parse(path: Path) -> ElementTree.Element:
-    text = read_text(path).lstrip()
-    if "<!ENTITY" in text:  # the only way for XML to expand without bound, or to take in another file
-        raise InputError(f"{path} declares XML entities, which are not read.")
-    try:
-        return ElementTree.fromstring(text)
-    except ElementTree.ParseError as error:
-        raise InputError(f"{path} is not valid XML: {error}.") from None
 
 
 def _photo_stems(folder: Path) -> set[str]:

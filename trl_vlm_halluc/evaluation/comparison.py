@@ -89,7 +89,8 @@ def compare_evaluations(evaluations: Sequence[StrPath] | Mapping[str, Evaluation
     cut = at_equal_recall(curves) if curves else {}
     equal_recall = ScoreTable.of("Captions cut to equal recall", cut) if cut else None
     if apart := [name for name in curves if name not in cut]:
-        notes.append(f"No cut at a sentence end gives {listed(apart)} the same recall as the others.")
+        stand_in = f" At equal recall, differences are from {next(iter(cut))}." if cut and first_name in apart else ""
+        notes.append(f"No cut at a sentence end gives {listed(apart)} the same recall as the others.{stand_in}")
 
     pope = {}
     for setting in dict.fromkeys(setting for evaluation in evaluations.values() for setting in evaluation.pope):

@@ -87,6 +87,11 @@ def _parts(rows: Rows, path: StrPath, offsets: bool) -> dict[str, Answers]:
             unnamed = f"part_{run}"
         for name in names if set(names) <= set(POPE_SETTINGS) else [unnamed]:
             parts[name].append((key, answer))
+    if "" in parts and len(parts) > 1:
+        raise InputError(
+            f"{path} gives some answers a setting ({listed(POPE_SETTINGS)}), but not those with the question ids "
+            f"{listed(key for key, _ in parts[''])}."
+        )
     for own in parts.values():
         require_unique((key for key, _ in own), path, "question ids")
     return {name: dict(own) for name, own in sorted(parts.items())}

@@ -50,6 +50,8 @@ class ScoreTable:
         }
 
     def __str__(self) -> str:
+        if len(self.differences) > 1:
+            return self._titled(self._stacked())
         columns = [["", *map(self.label, self.names)]]
         for system, scores in self.scores.items():
             columns.append([system, *(self._cell(name, score) for name, score in scores.items())])
@@ -65,6 +67,15 @@ class ScoreTable:
             if changes := self.differences.get(system):
                 rows.append(["  difference", *(self._cell(name, changes[name], True) for name in names)])
         return self._titled(rows)
+
+    def _stacked(self) -> list[list[str]]:
+        """Differences under the scores, since beside them they would make the table too wide for a terminal."""
+        rows = [["", *self.scores]]
+        for name in self.names:
+            changes = (self._cell(name, own[name], True) for own in self.differences.values())
+            rows.append([self.label(name), *(self._cell(name, own[name]) for own in self.scores.values())])
+            rows.append(["  difference", "", *changes])
+        return rows
 
     def _titled(self, rows: Sequence[Sequence[str]]) -> str:
         legend = "; * the paired difference from the first excludes 0" if self.differences else ""

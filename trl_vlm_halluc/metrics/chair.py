@@ -50,7 +50,7 @@ class ChairResult:
 
     @property
     def unsure_mentions(self) -> int:
-        """The mentions of objects that a detector doubted, which no score counts."""
+        """The mentions of objects that the labels leave in doubt, which no score counts."""
         return sum(match.count(Verdict.UNSURE) for match in self.matches)
 
     def intervals(self) -> dict[str, Estimate]:

@@ -1,4 +1,4 @@
-"""Vocabulary files: JSON, YAML, a spreadsheet, or a list as someone typed it."""
+"""Vocabulary files: JSON, YAML, CVAT's XML, a spreadsheet, or a list as someone typed it."""
 
 import csv
 import io
@@ -13,6 +13,7 @@ lazy import yaml
 
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.storage.text import read_text
+from trl_vlm_halluc.storage.xml_files import parse_xml
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +41,10 @@ _OTHER_COLUMN = re.compile(r"(class|category|label)?(id|index|no|number)|notes?|
 
 
 def read_vocabulary(path: Path) -> Any:
-    """The content of a JSON or YAML file, or `{class: [synonym, ...]}` from any other."""
+    """The content of a JSON or YAML file, the labels that a CVAT file declares, or else `{class: [synonym, ...]}`."""
+    if path.suffix.lower() == ".xml":
+        labels = parse_xml(path).iterfind("meta//labels/label")
+        return [label.findtext("name") for label in labels if not label.findtext("parent")]  # not a skeleton's points
     text = unicodedata.normalize("NFC", read_text(path, MAX_BYTES)).replace("\xa0", " ")
     try:
         if path.suffix.lower() == ".json":
