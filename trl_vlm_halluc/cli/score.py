@@ -7,6 +7,7 @@ from trl_vlm_halluc.cli.subcommands import add_subcommands, subcommand
 MEASURES = {
     "chair": "Invented objects in captions: CHAIRs, CHAIRi, precision, recall and F1.",
     "pope": "Answers to POPE's yes-or-no questions.",
+    "amber": "Responses to AMBER: CHAIR, Cover, Hal and Cog, and its yes-or-no questions by dimension.",
     "cceval": "Invented objects in an open vocabulary, as a language model reads the captions.",
     "judge": "A model's marks for rival descriptions of each photo.",
     "quality": "BLEU, METEOR, BERTScore and SPICE against reference captions.",

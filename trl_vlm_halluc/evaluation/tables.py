@@ -9,6 +9,7 @@ from trl_vlm_halluc.metrics.intervals import estimates_json
 
 LABELS = {"chair_s": "CHAIRs", "chair_i": "CHAIRi", "cceval_s": "CCEval-s", "cceval_i": "CCEval-i", "f1": "F1"}
 LABELS |= {"meteor": "METEOR", "bertscore": "BERTScore", "spice": "SPICE"}
+LABELS |= {"chair": "CHAIR", "cover": "Cover", "hal": "Hal", "cog": "Cog"}
 COUNTS = {"length": "words", "objects": "a caption"}  # the means that are not rates, with their units
 
 

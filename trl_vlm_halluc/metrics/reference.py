@@ -6,10 +6,8 @@ touches an object, so here each distinct run of non-space characters is analysed
 
 import hashlib
 import re
-import urllib.request
 from collections.abc import Iterator
 from functools import lru_cache
-from http.client import HTTPException
 from itertools import accumulate
 from pathlib import Path
 
@@ -18,7 +16,8 @@ from textblob.en.inflect import singularize
 
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.objects import Mention, Vocabulary, load_vocabulary
-from trl_vlm_halluc.storage import StrPath, atomic_path, cache_dir
+from trl_vlm_halluc.storage import StrPath, cache_dir
+from trl_vlm_halluc.storage.downloads import download
 from trl_vlm_halluc.storage.text import read_text
 
 # The word list has no licence, so it is fetched from its authors and never shipped.
@@ -67,7 +66,7 @@ class ReferenceVocabulary(Vocabulary):
         rows = [line.strip().split(", ") for line in lines if line.strip()]
         if sorted(row[0] for row in rows) != sorted(load_vocabulary().classes):
             raise InputError(f"{path} is not CHAIR's word list: expected a line 'class, synonym, ...' per COCO class.")
-        published = _sha256("\n".join(", ".join(row) for row in rows).encode()) == _ROWS_SHA256
+        published = hashlib.sha256("\n".join(", ".join(row) for row in rows).encode()).hexdigest() == _ROWS_SHA256
         super().__init__({row[0]: [] for row in rows}, "coco" if published else f"{path.name} (edited word list)")
         self._class_of = {word: row[0] for row in rows for word in row}
 
@@ -122,22 +121,5 @@ def _tokens(chunk: str) -> tuple[tuple[str, int, int], ...]:
 
 def download_synonyms() -> Path:
     """The published word list, from the cache or from its source, checked against its checksum either way."""
-    url, sha256 = SYNONYMS_URL, SYNONYMS_SHA256
-    path = cache_dir("chair") / "synonyms.txt"
-    if path.is_file() and _sha256(path.read_bytes()) == sha256:
-        return path
-    advice = "Fetch that file some other way, and give it with --synonyms."
-    try:
-        with urllib.request.urlopen(url, timeout=20) as response:
-            content = response.read()
-    except (OSError, HTTPException) as error:
-        raise InputError(f"Cannot download the reference protocol's word list, {url}: {error}. {advice}") from error
-    if _sha256(content) != sha256:
-        raise InputError(f"The word list from {url} does not have the published checksum. {advice}")
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(content)
-    return path
-
-
-def _sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+    advice = "Fetch the reference protocol's word list some other way, and give it with --synonyms."
+    return download(SYNONYMS_URL, SYNONYMS_SHA256, cache_dir("chair") / "synonyms.txt", advice)
