@@ -1,18 +1,13 @@
 """Ask a model the same things about each picture under every visual prompt."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-
-import datasets
+from collections.abc import Sequence
+from functools import partial
 
 from trl_vlm_halluc.bbvpe.visual_prompts import NONE, Box, Pool, mark
-from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all
+from trl_vlm_halluc.clients import Client, Reply
 from trl_vlm_halluc.clients.api import MAX_SIDE, APIClient
-from trl_vlm_halluc.data import ImageId
-from trl_vlm_halluc.errors import InputError
-from trl_vlm_halluc.evaluation.captioning import MORE_ROOM
-from trl_vlm_halluc.evaluation.photos import undecoded_images
+from trl_vlm_halluc.evaluation.survey import Survey, Views
 from trl_vlm_halluc.metrics import parse_answer
 from trl_vlm_halluc.vision import ImageSource
 
@@ -30,40 +25,13 @@ def is_right(reply: Reply, question: str, label: str) -> bool:
     return reply.answered and parse_answer(reply.text, question) == label
 
 
-@dataclass(frozen=True)
-class Survey:
-    """The `texts` of each photo of `dataset`, under each prompt of `pool`."""
+def marked_views(boxes: Sequence[Sequence[Box]], pool: Pool) -> Views:
+    """A view for each visual prompt, of a data set whose rows have these boxes."""
 
-    dataset: datasets.Dataset
-    boxes: Sequence[Sequence[Box]]
-    pool: Pool
-    texts: Sequence[Sequence[str]]
-    max_new_tokens: int
+    def show(prompt: str, image: ImageSource, row: int) -> ImageSource:
+        return as_shown(image, prompt, boxes[row], pool)
 
-    def requests(self) -> Iterator[Request]:
-        for image, boxes, texts in zip(undecoded_images(self.dataset), self.boxes, self.texts, strict=True):
-            if texts:
-                yield from (Request(as_shown(image, prompt, boxes, self.pool), texts) for prompt in self.pool)
-
-    def replies(self, client: Client, description: str) -> list[dict[str, list[Reply]]]:
-        """For each photo, the replies by visual prompt."""
-        total = sum(map(bool, self.texts)) * len(self.pool)
-        replies = ask_all(client, self.requests(), self.max_new_tokens, total=total, description=description)
-        if replies and not any(reply.answered for own in replies for reply in own):
-            status = replies[0][0].status
-            hint = f" {MORE_ROOM}" if status == Status.TRUNCATED else ""
-            raise InputError(f"{client.name} answered nothing: its first reply was {status}.{hint}")
-        remaining = iter(replies)
-        return [{prompt: next(remaining) if texts else [] for prompt in self.pool} for texts in self.texts]
-
-    def by_text(self, client: Client, description: str) -> dict[tuple[ImageId, str], dict[str, Reply]]:
-        """The same replies, by image id and text, and then by visual prompt."""
-        photos = zip(self.dataset["image_id"], self.texts, self.replies(client, description), strict=True)
-        return {
-            (image_id, text): {prompt: own[index] for prompt, own in replies.items()}
-            for image_id, texts, replies in photos
-            for index, text in enumerate(texts)
-        }
+    return {prompt: partial(show, prompt) for prompt in pool}
 
 
 def announce_calls(client: Client, surveys: Sequence[Survey]) -> None:
@@ -72,5 +40,5 @@ def announce_calls(client: Client, surveys: Sequence[Survey]) -> None:
         calls = sum(client.count_calls(survey.requests(), survey.max_new_tokens) for survey in surveys)
         logger.warning(f"This takes {calls:,} calls to {client.name}, not counting those already answered.")
     else:  # a client of the user's own may be paid for too
-        texts = sum(len(survey.pool) * sum(map(len, survey.texts)) for survey in surveys)
+        texts = sum(len(survey.views) * sum(map(len, survey.texts)) for survey in surveys)
         logger.warning(f"This asks {client.name} for {texts:,} replies.")

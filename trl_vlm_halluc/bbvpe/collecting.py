@@ -8,7 +8,7 @@ from statistics import fmean
 
 import datasets
 
-from trl_vlm_halluc.bbvpe.asking import MAX_ANSWER_TOKENS, Survey, announce_calls, is_right
+from trl_vlm_halluc.bbvpe.asking import MAX_ANSWER_TOKENS, announce_calls, is_right, marked_views
 from trl_vlm_halluc.bbvpe.localisers import Localiser
 from trl_vlm_halluc.bbvpe.questions import presence_questions
 from trl_vlm_halluc.bbvpe.scores import FILES, FORMAT_VERSION, save_scores
@@ -18,6 +18,7 @@ from trl_vlm_halluc.clients import Client, Reply, forget_replies, load_client, r
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation.captioning import caption_fault, caption_prompts
 from trl_vlm_halluc.evaluation.photos import labelled_summaries, photo_files, sample_rows
+from trl_vlm_halluc.evaluation.survey import Survey
 from trl_vlm_halluc.metrics import match_objects
 from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
 from trl_vlm_halluc.processes import is_main_process
@@ -85,7 +86,7 @@ def collect_scores(
     output.claim(settings | {"model": client.fingerprint, "photos": work})
 
     boxes = finder.localise_all(dataset)
-    survey = Survey(dataset, boxes, pool, [list(texts) for texts in asked], max_new_tokens)
+    survey = Survey(dataset, [list(texts) for texts in asked], max_new_tokens, marked_views(boxes, pool))
     with resuming(output, finish=False):
         announce_calls(client, [survey])
         if dry_run:

@@ -1,6 +1,5 @@
 """The paper's table: no prompt, a random one, the best fixed one, the router's and the oracle's."""
 
-import json
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,26 +11,26 @@ from tqdm.auto import tqdm
 
 from trl_vlm_halluc.bbvpe import rows
 from trl_vlm_halluc.bbvpe.applying import warn_of_other_model
-from trl_vlm_halluc.bbvpe.asking import MAX_ANSWER_TOKENS, Survey, announce_calls
+from trl_vlm_halluc.bbvpe.asking import MAX_ANSWER_TOKENS, announce_calls, marked_views
 from trl_vlm_halluc.bbvpe.costs import Cost, row_cost, step_costs
 from trl_vlm_halluc.bbvpe.localisers import Localiser
 from trl_vlm_halluc.bbvpe.report import RouterReport
 from trl_vlm_halluc.bbvpe.router import Router
 from trl_vlm_halluc.bbvpe.settings import LocaliserConfig
 from trl_vlm_halluc.bbvpe.visual_prompts import NONE
-from trl_vlm_halluc.clients import Client, forget_replies, load_client, resuming
-from trl_vlm_halluc.data import ImageId, write_jsonl
+from trl_vlm_halluc.clients import Client, load_client, resuming
+from trl_vlm_halluc.data import ImageId
 from trl_vlm_halluc.errors import InputError, listed
 from trl_vlm_halluc.evaluation import ScoreTable, judge_captions
-from trl_vlm_halluc.evaluation.captioning import caption_fault, caption_prompts
-from trl_vlm_halluc.evaluation.overlap import photos_to_score
-from trl_vlm_halluc.evaluation.photos import labelled_summaries, photo_files, sample_rows, undecoded_images
-from trl_vlm_halluc.evaluation.questions import distinct_questions, labels_by_image, question_files, question_sets
-from trl_vlm_halluc.metrics import score_chair
-from trl_vlm_halluc.objects import Vocabulary, VocabularySource, load_vocabulary
-from trl_vlm_halluc.processes import is_main_process
+from trl_vlm_halluc.evaluation.benchmarks.chair import Chair
+from trl_vlm_halluc.evaluation.benchmarks.pope import Pope
+from trl_vlm_halluc.evaluation.captioning import caption_prompts
+from trl_vlm_halluc.evaluation.photos import sample_rows, undecoded_images
+from trl_vlm_halluc.evaluation.pipeline import Pipeline, split_captions
+from trl_vlm_halluc.evaluation.questions import distinct_questions, question_files
+from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
-from trl_vlm_halluc.storage import Output, StrPath, short_digest, write_text
+from trl_vlm_halluc.storage import StrPath, short_digest
 from trl_vlm_halluc.vision import open_image
 
 logger = logging.getLogger(__name__)
@@ -71,45 +70,49 @@ def evaluate_router(
         cost_images: Measure latency on so many photos; 0 for no costs.
         judge: A model that marks each row's captions.
     """
-    inputs = [model, router, judge, vocabulary, *question_files(pope), *photo_files(dataset)]
-    output = Output(output_dir, "router eval", files=FILES, inputs=inputs, overwrite=overwrite_output_dir)
+    inputs = [router, judge, vocabulary, *question_files(pope)]
     router, vocabulary = Router.from_pretrained(router), load_vocabulary(vocabulary)
-    pool, photos, client = router.pool, labelled_summaries(dataset), load_client(model)
-    marker = load_client(judge) if judge else None
+    job = Pipeline(
+        "router eval",
+        model,
+        dataset,
+        output_dir,
+        files=FILES,
+        inputs=inputs,
+        overwrite=overwrite_output_dir,
+        training_photos=training_photos,
+        also_trained_on=router.trained_on,
+    )
+    client, dataset, marker = job.client, job.dataset, load_client(judge) if judge else None
     warn_of_other_model(router, client)
-    dataset, _, notes = photos_to_score(dataset, photos, [*client.trained_on, *router.trained_on], training_photos)
     finder = Localiser(localiser or router.localiser, dataset)
     leak = finder.check_apart_from(dataset, draw_from_labels)
-    notes += filter(None, [leak, router.verdict])
+    job.notes += filter(None, [leak, router.verdict])
 
-    sets, question_notes = question_sets(dataset, pope, seed)
+    ids, texts, questions = list(dataset["image_id"]), caption_prompts(dataset, prompt), Pope(dataset, pope, seed)
+    to_caption = sample_rows(range(len(ids)), [job.digests[key] for key in ids], chair_images, seed)
+    prompts, sets = {ids[row]: texts[row] for row in to_caption}, questions.questions
     asked = distinct_questions(sets)
-    digests = [photos[image_id].digest for image_id in dataset["image_id"]]
-    to_caption = set(sample_rows(range(len(dataset)), digests, chair_images, seed))
-    used = [row for row, image_id in enumerate(dataset["image_id"]) if row in to_caption or asked[image_id]]
-    if not used:
-        raise InputError(" ".join(["There is nothing to evaluate: no question and no caption.", *question_notes]))
-    dataset = dataset.select(used)
-    ids, (objects, uncertain) = list(dataset["image_id"]), labels_by_image(dataset)
-    texts = caption_prompts(dataset, prompt)
-    instructions = [[text] if row in to_caption else [] for row, text in zip(used, texts, strict=True)]
+    if not (used := {row: key for row, key in enumerate(ids) if key in prompts or asked[key]}):
+        raise InputError(" ".join(["There is nothing to evaluate: no question and no caption.", *questions.notes]))
+    dataset = job.dataset = dataset.select(used)
+    chair, digests = Chair(dataset, prompts, vocabulary), [job.digests[key] for key in used.values()]
+    instructions = [[prompts[key]] if key in prompts else [] for key in used.values()]
     settings = {
-        "model": client.name,
-        "model_fingerprint": client.fingerprint,
         "router": router.fingerprint,
         "localiser": asdict(finder.config),
         "draws_from_labels": bool(leak),
         "protocol": vocabulary.protocol,
         "max_new_tokens": max_new_tokens,
         "seed": seed,
-        "photos": short_digest([[digests[row] for row in used], list(objects.values()), instructions, sets]),
+        "photos": short_digest([digests, list(chair.objects.values()), instructions, sets]),
     }
-    output.claim(settings | {"model": None, "judge": marker and marker.fingerprint})
+    settings = job.claim(settings, {"judge": marker and marker.fingerprint})
 
-    boxes = finder.localise_all(dataset)
-    questioning = Survey(dataset, boxes, pool, [asked[key] for key in ids], max_new_tokens or MAX_ANSWER_TOKENS)
-    captioning = Survey(dataset, boxes, pool, instructions, max_new_tokens or MAX_CAPTION_TOKENS)
-    with resuming(output, finish=False):
+    views = marked_views(finder.localise_all(dataset), router.pool)
+    questioning = job.survey([questions], max_new_tokens or MAX_ANSWER_TOKENS, views)
+    captioning = job.survey([chair], max_new_tokens or MAX_CAPTION_TOKENS, views)
+    with resuming(job.output, finish=False):
         announce_calls(client, [questioning, captioning])
         if marker:
             logger.warning(f"The judge {marker.name} gets up to {len(to_caption):,} calls.")
@@ -119,18 +122,15 @@ def evaluate_router(
         answers = questioning.by_text(client, "Asking")
         written = captioning.by_text(client, "Captioning")
 
-        captions = {
-            image_id: {name: reply.text for name, reply in replies.items()}
-            for (image_id, _), replies in written.items()
-            if not any(map(caption_fault, replies.values()))
-        }
-        if len(captions) < len(written):
-            lost = [image_id for image_id, _ in written if image_id not in captions]
-            notes.append(f"CHAIR leaves out {len(lost)} photos that got no caption under some prompt: {listed(lost)}.")
-        if lost_answers := sum(not reply.answered for replies in answers.values() for reply in replies.values()):
-            notes.append(f"{lost_answers} questions got no answer, and count as wrong.")
+        scored, lost = split_captions(prompts, written)
+        if lost:
+            job.notes.append(
+                f"CHAIR leaves out {len(lost)} photos that got no caption under some prompt: {listed(lost)}."
+            )
+        job.note_lost_answers([questions], answers)
+        captions = {key: {name: reply.text for name, reply in own.items()} for key, own in scored.items()}
         right = rows.right_answers((row for own in sets.values() for row in own), answers) if sets else None
-        systems = _captions_by_row(captions, choices, right, objects, uncertain, vocabulary) if captions else {}
+        systems = _captions_by_row(captions, choices, right, chair) if captions else {}
 
         costs = {}
         if cost_images > 0:
@@ -138,16 +138,7 @@ def evaluate_router(
             steps, tokens = step_costs(client, router, finder, pictures, captioning.max_new_tokens)
             costs = _costs_by_row(steps, tokens, choices, router)
         pope_tallies = rows.pope_rows(sets, answers, choices, router.prompts, seed)
-        chair_tallies = {
-            name: score_chair(
-                list(own.values()),
-                [objects[key] for key in own],
-                list(own),
-                uncertain=[uncertain[key] for key in own],
-                vocabulary=vocabulary,
-            ).tally
-            for name, own in systems.items()
-        }
+        chair_tallies = {name: chair.result(own).tally for name, own in systems.items()}
         marks = judge_captions(systems, dataset, marker, seed) if marker and systems else None
     report = RouterReport(
         settings=settings,
@@ -157,18 +148,14 @@ def evaluate_router(
         costs=costs,
         best_fixed=router.best_fixed,
         choices=dict(Counter(choices[rows.ROUTER].values()).most_common()),
-        notes=notes + question_notes,
+        notes=[*job.notes, *questions.notes],
     )
-    if output_dir is not None and is_main_process():
-        replies = [
-            {"image_id": image_id, "prompt": text, "router": choices[rows.ROUTER][image_id]}
-            | {"replies": {name: reply._asdict() for name, reply in own.items()}}
-            for (image_id, text), own in (answers | written).items()
-        ]
-        with output.writing() as staged:
-            write_jsonl(staged / REPLIES, replies)
-            write_text(staged / RESULTS, json.dumps(report.summary(), indent=2) + "\n")
-    forget_replies(output)
+    replies = [
+        {"image_id": image_id, "prompt": text, "router": choices[rows.ROUTER][image_id]}
+        | {"replies": {name: reply._asdict() for name, reply in own.items()}}
+        for (image_id, text), own in (answers | written).items()
+    ]
+    job.save({REPLIES: replies, RESULTS: report.summary()})
     return report
 
 
@@ -188,13 +175,12 @@ def _captions_by_row(
     captions: Mapping[ImageId, Mapping[str, str]],
     choices: rows.Choices,
     right_answers: Mapping[ImageId, Counter[str]] | None,
-    objects: Mapping[ImageId, list[str]],
-    uncertain: Mapping[ImageId, list[str]],
-    vocabulary: Vocabulary,
+    chair: Chair,
 ) -> dict[str, dict[ImageId, str]]:
     picks = dict(choices)
     picks[rows.ORACLE] = {
-        key: rows.caption_oracle(own, objects[key], uncertain[key], vocabulary) for key, own in captions.items()
+        key: rows.caption_oracle(own, chair.objects[key], chair.uncertain[key], chair.vocabulary)
+        for key, own in captions.items()
     }
     if right_answers is not None:  # chosen on the questions, and scored on the caption
         picks[rows.HELD_OUT_ORACLE] = {

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from trl_vlm_halluc.bbvpe.asking import is_right
-from trl_vlm_halluc.clients import Reply
 from trl_vlm_halluc.data import ImageId
+from trl_vlm_halluc.evaluation.benchmarks.pope import score_setting
+from trl_vlm_halluc.evaluation.pipeline import Replies
 from trl_vlm_halluc.evaluation.questions import QuestionSets
-from trl_vlm_halluc.metrics import Tally, match_objects, score_pope
+from trl_vlm_halluc.metrics import Tally, match_objects
 from trl_vlm_halluc.objects import Vocabulary
 
 BASELINE, RANDOM, BEST_FIXED, ROUTER = "baseline", "random", "best fixed", "router"
 FORCED, ORACLE, HELD_OUT_ORACLE = "router, made to draw", "oracle", "held-out oracle"
 
 Question = Mapping[str, Any]  # a row of `QuestionSets`
-Answers = Mapping[tuple[ImageId, str], Mapping[str, Reply]]  # by image and question, then by visual prompt
 Choices = Mapping[str, Mapping[ImageId, str]]  # each row's prompt for each image
 
 
@@ -25,7 +25,7 @@ def random_choices(image_ids: Iterable[ImageId], prompts: Sequence[str], seed: i
     return {image_id: random.Random(f"{seed} {image_id}").choice(prompts[1:]) for image_id in image_ids}
 
 
-def right_answers(questions: Iterable[Question], answers: Answers) -> defaultdict[ImageId, Counter[str]]:
+def right_answers(questions: Iterable[Question], answers: Replies) -> defaultdict[ImageId, Counter[str]]:
     """For each image, how many of these questions each prompt got right."""
     right: defaultdict[ImageId, Counter[str]] = defaultdict(Counter)
     for image_id, text, label in {(row["image"], row["text"], row["label"]) for row in questions}:
@@ -47,7 +47,7 @@ def _halves(questions: Sequence[Question], seed: int) -> dict[tuple[ImageId, str
 
 
 def pope_rows(
-    sets: QuestionSets, answers: Answers, choices: Choices, prompts: Sequence[str], seed: int
+    sets: QuestionSets, answers: Replies, choices: Choices, prompts: Sequence[str], seed: int
 ) -> dict[str, dict[str, Tally]]:
     """By setting and row. Of equally good prompts an oracle takes the first, which is none."""
     everything = [row for rows in sets.values() for row in rows]
@@ -59,9 +59,8 @@ def pope_rows(
         return max(prompts, key=by_half[1 - half[row["image"], row["text"]]][row["image"]].__getitem__)
 
     def tally(rows: Sequence[Question], chosen: Iterable[str]) -> Tally:
-        replies = [answers[row["image"], row["text"]][prompt] for row, prompt in zip(rows, chosen, strict=True)]
-        texts = [reply.text if reply.answered else "" for reply in replies]
-        return score_pope(texts, *([row[key] for row in rows] for key in ("label", "image", "text"))).tally
+        keys = [(row["image"], row["text"]) for row in rows]
+        return score_setting(rows, {key: answers[key][prompt] for key, prompt in zip(keys, chosen, strict=True)}).tally
 
     tables = {}
     for setting, rows in sets.items():

@@ -85,20 +85,21 @@ def compare_evaluations(evaluations: Sequence[StrPath] | Mapping[str, Evaluation
         f"Captions ({first.settings['protocol']} protocol)",
         {name: _restricted(evaluation.chair, image_ids) for name, evaluation in evaluations.items()},
     )
-    curves = {name: Curve.of(scored_captions(own, image_ids)) for name, own in evaluations.items() if others}
+    to_cut = evaluations if others and "recall" in chair.names else {}  # AMBER's Cover is counted by other rules
+    curves = {name: Curve.of(scored_captions(own, image_ids)) for name, own in to_cut.items()}
     cut = at_equal_recall(curves) if curves else {}
     equal_recall = ScoreTable.of("Captions cut to equal recall", cut) if cut else None
     if apart := [name for name in curves if name not in cut]:
         stand_in = f" At equal recall, differences are from {next(iter(cut))}." if cut and first_name in apart else ""
         notes.append(f"No cut at a sentence end gives {listed(apart)} the same recall as the others.{stand_in}")
 
-    pope = {}
+    pope, benchmark = {}, first.settings.get("benchmark", "POPE")
     for setting in dict.fromkeys(setting for evaluation in evaluations.values() for setting in evaluation.pope):
         if len({evaluation.settings["pope"].get(setting) for evaluation in evaluations.values()}) > 1:
-            notes.append(f"POPE {setting} is left out: not all were asked the same questions.")
+            notes.append(f"{benchmark} {setting} is left out: not all were asked the same questions.")
         else:
             tallies = {name: evaluation.pope[setting] for name, evaluation in evaluations.items()}
-            pope[setting] = ScoreTable.of(f"POPE {setting}", tallies)
+            pope[setting] = ScoreTable.of(f"{benchmark} {setting}", tallies)
 
     checked = {name: _restricted(own.claims, image_ids) for name, own in evaluations.items() if own.claims}
     checks = [own.settings.get("check", {}) | {"verifier": None} for own in evaluations.values()]  # by fingerprint

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from trl_vlm_halluc.metrics import POPE_SETTINGS, build_pope_questions
 from trl_vlm_halluc.storage import StrPath
 
 # For each setting, rows with `question_id`, `image` (the data set's id), `text` and `label`.
-QuestionSets = dict[str, list[dict[str, Any]]]
+QuestionSets = Mapping[str, list[dict[str, Any]]]
 
 
 def question_sets(
@@ -57,7 +57,7 @@ def labels_by_image(dataset: datasets.Dataset) -> tuple[dict[ImageId, list[str]]
 
 def _from_files(dataset: datasets.Dataset, paths: Sequence[StrPath]) -> tuple[QuestionSets, list[str]]:
     index = PhotoIndex(dataset)
-    sets: QuestionSets = {}
+    sets: dict[str, list[dict[str, Any]]] = {}
     notes = []
     for path in paths:
         questions = read_questions(path)

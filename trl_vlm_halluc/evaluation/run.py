@@ -1,47 +1,37 @@
-"""Caption photos, ask POPE questions about them, and score both."""
+"""`eval`: one model on some benchmarks, to a folder that `compare` reads."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import datasets
 import numpy as np
 
 from trl_vlm_halluc.claims.grammar.parsing import NoParser
-from trl_vlm_halluc.clients import Client, Reply, Request, Status, ask_all, forget_replies, load_client, resuming
+from trl_vlm_halluc.clients import Client, Status, resuming
 from trl_vlm_halluc.data import ImageId
 from trl_vlm_halluc.errors import InputError, listed
-from trl_vlm_halluc.evaluation.captioning import (
-    caption_fault,
-    caption_prompts,
-    caption_rows,
-    check_dataset,
-    describe_unanswered,
-)
+from trl_vlm_halluc.evaluation.benchmarks.amber import Amber, amber_photos
+from trl_vlm_halluc.evaluation.benchmarks.base import Benchmark
+from trl_vlm_halluc.evaluation.benchmarks.chair import Chair
+from trl_vlm_halluc.evaluation.benchmarks.pope import Pope
+from trl_vlm_halluc.evaluation.captioning import caption_prompts, caption_rows, check_dataset, describe_unanswered
 from trl_vlm_halluc.evaluation.checking import CheckResult
 from trl_vlm_halluc.evaluation.comparison import compare_evaluations, short_names
 from trl_vlm_halluc.evaluation.hard_prompts import with_hard_prompt
-from trl_vlm_halluc.evaluation.overlap import photos_to_score
-from trl_vlm_halluc.evaluation.photos import labelled_summaries, photo_files, thumbnails, undecoded_images
-from trl_vlm_halluc.evaluation.questions import (
-    QuestionSets,
-    distinct_questions,
-    labels_by_image,
-    question_files,
-    question_sets,
-)
+from trl_vlm_halluc.evaluation.photos import thumbnails
+from trl_vlm_halluc.evaluation.pipeline import Pipeline, split_captions
+from trl_vlm_halluc.evaluation.questions import labels_by_image, question_files
 from trl_vlm_halluc.evaluation.report import report_page
-from trl_vlm_halluc.evaluation.saved import FILES, REPORT, Evaluation, save_evaluation
-from trl_vlm_halluc.metrics import Tally, score_chair, score_pope
+from trl_vlm_halluc.evaluation.saved import FILES, REPORT, Evaluation, evaluation_files
+from trl_vlm_halluc.evaluation.survey import PLAIN
+from trl_vlm_halluc.metrics import Tally, load_amber
+from trl_vlm_halluc.metrics.amber.files import AmberData
 from trl_vlm_halluc.metrics.claim_counts import claim_counts
 from trl_vlm_halluc.objects import VocabularySource, load_vocabulary
-from trl_vlm_halluc.processes import is_main_process
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
-from trl_vlm_halluc.storage import Output, StrPath, short_digest, write_text
+from trl_vlm_halluc.storage import StrPath, short_digest
 from trl_vlm_halluc.verifiers import Checker
-
-Answers = dict[tuple[ImageId, str], Reply]  # by image id and question
 
 
 def evaluate_model(
@@ -74,29 +64,73 @@ def evaluate_model(
         training_photos: "refuse", "exclude" or "keep" the photos that a run was trained on.
         overwrite_output_dir: Replace files in `output_dir` that another job wrote, or that were changed since.
     """
-    inputs = [model, vocabulary, *question_files(pope)]
-    photos = labelled_summaries(dataset)
-    inputs += photo_files(dataset)
-    output = Output(output_dir, "eval", files=FILES, inputs=inputs, overwrite=overwrite_output_dir)
-    folder, client, vocabulary = Path(output_dir), load_client(model), load_vocabulary(vocabulary)
-    digests = {image_id: photo.digest for image_id, photo in photos.items()}
-    dataset, trained_on, notes = photos_to_score(dataset, photos, client.trained_on, training_photos)
-    present, uncertain = labels_by_image(dataset)
-    objects = {image_id: sorted(names) for image_id, names in present.items()}
+    inputs = [vocabulary, *question_files(pope)]
+    job = _start(model, dataset, output_dir, inputs, training_photos, overwrite_output_dir)
+    prompts = dict(zip(job.dataset["image_id"], caption_prompts(job.dataset, prompt), strict=True))
+    benchmarks = [Chair(job.dataset, prompts, load_vocabulary(vocabulary)), Pope(job.dataset, pope, seed)]
+    return _evaluate(job, benchmarks, check, hard_prompts, max_new_tokens, seed)
 
-    instructions = caption_prompts(dataset, prompt)
-    prompts = {
-        image_id: with_hard_prompt(text, image_id, seed) if hard_prompts else text
-        for image_id, text in zip(objects, instructions, strict=True)
-    }
-    questions, question_notes = question_sets(dataset, pope, seed)
-    checker = _checker(check, notes)
-    settings = {
-        "model": client.name,
-        "model_fingerprint": client.fingerprint,
-        "protocol": vocabulary.protocol,
-        "vocabulary": short_digest([vocabulary.name, vocabulary.classes]),
-        "prompt": listed(dict.fromkeys(instructions), 3),
+
+def evaluate_amber(
+    model: Client | StrPath,
+    dataset: datasets.Dataset,
+    output_dir: StrPath,
+    *,
+    data: AmberData | StrPath | None = None,
+    questions: bool = True,
+    check: bool | Checker = True,
+    prompt: str | None = None,
+    hard_prompts: bool = False,
+    max_new_tokens: int = MAX_CAPTION_TOKENS,
+    seed: int = 0,
+    training_photos: str = "refuse",
+    overwrite_output_dir: bool = False,
+) -> Evaluation:
+    """As `evaluate_model`, on AMBER.
+
+    Args:
+        dataset: Its photos under their own names, as from `load_images(folder, detector=None)`.
+        data: The folder of its annotations and queries. By default they are downloaded.
+        questions: Ask its yes-or-no questions too.
+        prompt: In place of its own instruction.
+    """
+    amber = load_amber(data)
+    job = _start(model, amber_photos(dataset, amber), output_dir, amber.paths, training_photos, overwrite_output_dir)
+    return _evaluate(job, [Amber(job.dataset, amber, prompt, questions)], check, hard_prompts, max_new_tokens, seed)
+
+
+def _start(
+    model: Client | StrPath,
+    dataset: datasets.Dataset,
+    folder: StrPath,
+    inputs: Sequence[object],
+    training_photos: str,
+    overwrite: bool,
+) -> Pipeline:
+    return Pipeline(
+        "eval", model, dataset, folder, files=FILES, inputs=inputs, overwrite=overwrite, training_photos=training_photos
+    )
+
+
+def _evaluate(
+    job: Pipeline,
+    benchmarks: Sequence[Benchmark],
+    check: bool | Checker,
+    hard_prompts: bool,
+    max_new_tokens: int,
+    seed: int,
+) -> Evaluation:
+    """The first benchmark is the one that asks for captions."""
+    captioner, digests, checker = benchmarks[0], job.digests, _checker(check, job.notes)
+    present, uncertain = labels_by_image(job.dataset)
+    objects = {image_id: sorted(names) for image_id, names in present.items()}
+    instructions = listed(dict.fromkeys(captioner.prompts.values()), 3)
+    if hard_prompts:
+        captioner.prompts = {key: with_hard_prompt(text, key, seed) for key, text in captioner.prompts.items()}
+    prompts = captioner.prompts
+    questions = {name: rows for benchmark in benchmarks for name, rows in benchmark.questions.items()}
+    settings = {key: value for benchmark in benchmarks for key, value in benchmark.settings.items()} | {
+        "prompt": instructions,
         "hard_prompts": hard_prompts,
         "max_new_tokens": max_new_tokens,
         "seed": seed,
@@ -104,73 +138,57 @@ def evaluate_model(
         "pope": {name: short_digest(sorted(map(_identity, rows))) for name, rows in questions.items()},
         **({"check": checker.settings} if checker else {}),
     }
-    # The name may be another path to the model with this fingerprint.
-    output.claim(settings | {"model": None, "uncertain labels": list(uncertain.values())})
+    settings = job.claim(settings, {"uncertain labels": list(uncertain.values())})
 
-    with resuming(output, finish=False):
-        replies, answers = _ask(client, dataset, prompts, questions, max_new_tokens)
-    captions = {image_id: reply.text for image_id, reply in replies.items() if reply.answered}
-    unanswered = {image_id: fault for image_id, reply in replies.items() if (fault := caption_fault(reply))}
-    if not (scored := [image_id for image_id in replies if image_id not in unanswered]):
-        raise InputError(describe_unanswered(unanswered, len(replies)))
+    with resuming(job.output, finish=False):
+        by_view = job.survey(benchmarks, max_new_tokens).by_text(job.client, "Evaluating")
+        scored, unanswered = split_captions(prompts, by_view)
+        if not scored:
+            raise InputError(describe_unanswered(unanswered, len(prompts)))
+        captions = {image_id: views[PLAIN].text for image_id, views in scored.items()}
+        checked = check_dataset(checker, job.dataset, captions) if checker else []
     if unanswered:
-        notes.append(f"{describe_unanswered(unanswered, len(replies))} The caption scores leave them out.")
-    if lost := Counter(reply.status for reply in answers.values() if not reply.answered):
-        counts = listed(f"{count} {status}" for status, count in lost.items())
-        notes.append(f"POPE questions that got no answer count as wrong: {counts}.")
+        job.notes.append(f"{describe_unanswered(unanswered, len(prompts))} The caption scores leave them out.")
+    job.note_lost_answers(benchmarks, by_view)
 
-    with resuming(output, finish=False):
-        checked = check_dataset(checker, dataset, {key: captions[key] for key in scored}) if checker else []
-    claims = claim_counts(checked) if checked else None
-    chair = score_chair(
-        [captions[key] for key in scored],
-        [objects[key] for key in scored],
-        scored,
-        uncertain=[uncertain[key] for key in scored],
-        vocabulary=vocabulary,
-    )
-    tally = _with_cut_off(chair.tally, {key: replies[key].status == Status.TOKEN_LIMIT for key in scored})
-    answer_rows = {name: [_answer_row(row, answers) for row in rows] for name, rows in questions.items()}
-    pope_results = {
-        name: score_pope(
-            [row["text"] for row in answer_rows[name]],
-            *([row[key] for row in rows] for key in ("label", "image", "text")),
-        )
-        for name, rows in questions.items()
-    }
-    matches = {row["image_id"]: row for row in chair.per_caption()}
+    replies = {key: views[PLAIN] for key, views in by_view.items()}
+    written = {image_id: replies[image_id, prompt] for image_id, prompt in prompts.items()}
+    scores = [benchmark.score(captions, replies) for benchmark in benchmarks]
+    results = {key: value for own in scores for key, value in own.results.items()}
+    assert scores[0].captions and job.output.path
+    tally = _with_cut_off(scores[0].captions, {key: written[key].status == Status.TOKEN_LIMIT for key in captions})
+    results["chair"] |= tally.summary() | {"non_answers": dict(Counter(unanswered.values()))}
     evaluation = Evaluation(
         results={
             "settings": settings,
-            "chair": {**chair.summary(), **tally.summary(), "non_answers": dict(Counter(unanswered.values()))},
-            "pope": {name: result.summary() for name, result in pope_results.items()},
+            **results,
             **({"claims": CheckResult(checked, settings["check"]).summary()} if checked else {}),
-            "notes": notes + question_notes,
+            "notes": [*job.notes, *(note for benchmark in benchmarks for note in benchmark.notes)],
             "unanswered": {str(key): fault for key, fault in unanswered.items()},
-            "training_photos": [image_id for image_id in digests if image_id in trained_on],
+            "training_photos": [image_id for image_id in digests if image_id in job.trained_on],
             "image_ids": list(objects),
         },
         photos=[
             {"image_id": key, "digest": digests[key], "objects": objects[key], "prompt": prompts[key]}
-            | {"uncertain": uncertain[key], "status": unanswered.get(key, replies[key].status), **matches.get(key, {})}
+            | {"uncertain": uncertain[key], "status": unanswered.get(key, written[key].status)}
+            | scores[0].photos.get(key, {})
             for key in objects
         ],
-        thumbnails=thumbnails(dataset, [digests[image_id] for image_id in objects]),
+        thumbnails=thumbnails(job.dataset, [digests[image_id] for image_id in objects]),
         chair=tally,
-        pope={name: result.tally for name, result in pope_results.items()},
-        claims=claims,
-        folder=folder.absolute(),
+        pope={name: counts for own in scores for name, counts in own.questions.items()},
+        claims=claim_counts(checked) if checked else None,
+        folder=job.output.path.absolute(),
     )
-    records = {"captions.jsonl": caption_rows(captions)}
-    if checked:
-        records["checked.jsonl"] = [caption.row() for caption in checked]
-    for name, rows in questions.items():
-        records |= {f"pope_{name}_questions.jsonl": rows, f"pope_{name}_answers.jsonl": answer_rows[name]}
-    if is_main_process():
-        with output.writing() as staged:
-            save_evaluation(evaluation, staged, records)
-            write_text(staged / REPORT, report_page(compare_evaluations({short_names([folder])[0]: evaluation})))
-    forget_replies(output)
+    job.save(
+        {
+            "captions.jsonl": caption_rows({key: reply.text for key, reply in written.items() if reply.answered}),
+            **({"checked.jsonl": [caption.row() for caption in checked]} if checked else {}),
+            **{name: rows for own in scores for name, rows in own.records.items()},
+            **evaluation_files(evaluation),
+            REPORT: report_page(compare_evaluations({short_names([job.output.path])[0]: evaluation})),
+        }
+    )
     return evaluation
 
 
@@ -182,30 +200,6 @@ def _checker(check: bool | Checker, notes: list[str]) -> Checker | None:
     except NoParser as error:  # CHAIR and POPE need none
         notes.append(f"Claims were not checked. {error}")
         return None
-
-
-def _ask(
-    client: Client, dataset: datasets.Dataset, prompts: Mapping[ImageId, str], sets: QuestionSets, max_new_tokens: int
-) -> tuple[dict[ImageId, Reply], Answers]:
-    """One request a photo, for its caption and its questions."""
-    asked = distinct_questions(sets)
-    requests = (
-        Request(image, [prompt, *asked[image_id]])
-        for image, (image_id, prompt) in zip(undecoded_images(dataset), prompts.items(), strict=True)
-    )
-    replies = ask_all(client, requests, max_new_tokens, total=len(prompts), description="Evaluating")
-    captions, answers = {}, {}
-    for image_id, (caption, *rest) in zip(prompts, replies, strict=True):
-        captions[image_id] = caption
-        answers.update({(image_id, text): reply for text, reply in zip(asked[image_id], rest, strict=True)})
-    return captions, answers
-
-
-def _answer_row(question: Mapping[str, Any], answers: Answers) -> dict[str, Any]:
-    """A reply that is no answer is saved with no text, or a refusal's "No, I can't" would be read as "no"."""
-    reply = answers[question["image"], question["text"]]
-    text = reply.text if reply.answered else ""
-    return {"question_id": question["question_id"], "prompt": question["text"], "text": text, "status": reply.status}
 
 
 def _with_cut_off(tally: Tally, cut_off: Mapping[ImageId, bool]) -> Tally:

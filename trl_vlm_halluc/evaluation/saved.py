@@ -1,17 +1,16 @@
 """An evaluation's folder."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from trl_vlm_halluc.data import write_jsonl
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.metrics import Tally
-from trl_vlm_halluc.storage import StrPath, write_text
+from trl_vlm_halluc.storage import StrPath
 
 FORMAT_VERSION = 1
 DETAILS, RESULTS, REPORT, SETTINGS = "details.json", "results.json", "report.html", "settings.json"
@@ -22,6 +21,7 @@ FILES = (
     "checked.jsonl",
     "pope_*_questions.jsonl",
     "pope_*_answers.jsonl",
+    "amber_responses.jsonl",
     REPORT,
     DETAILS,
     RESULTS,
@@ -36,7 +36,7 @@ class Evaluation:
     photos: list[dict[str, Any]]  # image_id, digest, labels, status and, if scored, the caption and its matches
     thumbnails: dict[str, str]  # JPEGs in base 64 of a sample of the photos, by digest
     chair: Tally
-    pope: dict[str, Tally]
+    pope: dict[str, Tally]  # by setting, or by AMBER's dimension
     claims: Tally | None = None  # where the captions were checked
     folder: Path | None = field(default=None, compare=False)  # where it is saved
 
@@ -45,10 +45,8 @@ class Evaluation:
         return self.results["settings"]
 
 
-def save_evaluation(evaluation: Evaluation, folder: Path, records: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
-    write_text(folder / SETTINGS, json.dumps(evaluation.settings, indent=2) + "\n")
-    for name, rows in records.items():
-        write_jsonl(folder / name, rows)
+def evaluation_files(evaluation: Evaluation) -> dict[str, Any]:
+    """The content of each file, by name."""
     details = {
         "photos": evaluation.photos,
         "thumbnails": evaluation.thumbnails,
@@ -56,8 +54,8 @@ def save_evaluation(evaluation: Evaluation, folder: Path, records: Mapping[str, 
         "pope": {name: _tally_json(tally) for name, tally in evaluation.pope.items()},
         "claims": evaluation.claims and _tally_json(evaluation.claims),
     }
-    write_text(folder / DETAILS, json.dumps(details))
-    write_text(folder / RESULTS, json.dumps({"format_version": FORMAT_VERSION, **evaluation.results}, indent=2) + "\n")
+    results = {"format_version": FORMAT_VERSION, **evaluation.results}
+    return {SETTINGS: evaluation.settings, DETAILS: json.dumps(details), RESULTS: results}
 
 
 def load_evaluation(folder: StrPath) -> Evaluation:
