@@ -51,9 +51,10 @@ def tiny_model_dir(tmp_path_factory):
 
 
 FAMILIES = "smolvlm llava llava_next qwen2_vl qwen2_5_vl qwen3_vl instructblip_vicuna instructblip_t5"
+STOCK_FAMILIES = "gemma3 internvl lfm2_vl qwen3_vl_moe qwen4"
 
 
-@pytest.fixture(scope="session", params=FAMILIES.split())
+@pytest.fixture(scope="session", params=[*FAMILIES.split(), *STOCK_FAMILIES.split()])
 def family_dir(request, tmp_path_factory):
     """A small model of each family in turn."""
     import tiny

@@ -24,10 +24,12 @@ def adapted_policy(model_dir, adapters, **kwargs):
 
 
 class Stock:
-    def __init__(self, folder, **processor_kwargs):
+    def __init__(self, folder, do_image_splitting=None):
         self.model = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32).eval()
-        self.processor = AutoProcessor.from_pretrained(folder, **processor_kwargs)
-        self.is_seq2seq = self.model.config.text_config.is_encoder_decoder
+        self.processor = AutoProcessor.from_pretrained(folder)
+        if do_image_splitting is not None and self.model.config.model_type in ("idefics3", "smolvlm"):
+            self.processor.image_processor.do_image_splitting = do_image_splitting
+        self.is_seq2seq = self.model.config.get_text_config().is_encoder_decoder
 
     def inputs(self, image, text):
         if self.model.config.model_type == "instructblip":  # the snippet in docs/models.md
@@ -35,6 +37,8 @@ class Stock:
             inputs = self.processor(images=image, text=soft_prompt + text, return_tensors="pt")
             plain = self.processor(text=text, return_tensors="pt")
             return inputs | {name: plain[name] for name in ("qformer_input_ids", "qformer_attention_mask")}
+        if not self.processor.chat_template:
+            return self.processor(images=[image], text=[text], return_tensors="pt")
         chat = [{"role": "user", "content": [{"type": "image", "image": image}, {"type": "text", "text": text}]}]
         return self.processor.apply_chat_template(
             chat, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
@@ -43,9 +47,11 @@ class Stock:
     def logits(self, image, text, response):
         """[len(response), vocabulary]: the logits that predict each token of the response."""
         inputs = self.inputs(image, text)
+        inputs.pop("labels", None)
         if self.is_seq2seq:
             return self.model(**inputs, labels=torch.tensor([response])).logits[0]
         more = {"input_ids": response, "attention_mask": [1] * len(response), "mm_token_type_ids": [0] * len(response)}
+        more["token_type_ids"] = [int(self.model.config.model_type == "paligemma")] * len(response)
         for name in more.keys() & inputs.keys():
             inputs[name] = torch.cat([inputs[name], torch.tensor([more[name]])], 1)
         return self.model(**inputs).logits[0, -len(response) - 1 : -1]

@@ -34,7 +34,7 @@ def scored(policy, responses, temperature=0.7):
 
 
 @pytest.mark.parametrize("splitting", [False, True])
-def test_packed_logits_equal_the_stock_models_batch_after_batch(family_dir, splitting):
+def test_logits_equal_the_stock_models_batch_after_batch(family_dir, splitting):
     policy, stock = load_policy(family_dir, splitting), Stock(family_dir, do_image_splitting=splitting)
     expected = [stock.logits(tiny.picture(seed), text, ids) for (seed, text), ids in zip(ROWS, RESPONSES, strict=True)]
     for rows in (slice(None), slice(2, 4), slice(1)):
@@ -47,7 +47,7 @@ def test_greedy_tokens_equal_stock_generate_while_rows_leave_the_batch(family_di
     images, texts = [tiny.picture(seed) for seed, _ in ROWS], [text for _, text in ROWS]
     first = policy.generate(images, texts, 12)
     # Several end tokens, one of which is also the pad token.
-    eos = [first[0].token_ids[0], first[2].token_ids[4], *policy.family.eos_ids]
+    eos = [first[0].token_ids[0], first[2].token_ids[:5][-1], *policy.family.eos_ids]
     policy.backbone.generation_config.update(eos_token_id=eos, pad_token_id=eos[0])
     completions = policy.generate(images, texts, 12)
 

@@ -27,6 +27,7 @@ def sample(policy):
     return policy.complete(prompts, 40, Sampling(1.0, uniforms.to(policy.backbone.device)))
 
 
+@pytest.mark.parametrize("family_dir", [name for name in tiny.PACKED if "t5" not in name], indirect=True)
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 def test_decoding_in_bundles_gives_the_tokens_of_decoding_by_rows(family_dir, device, monkeypatch):
     policy = adapted_policy(family_dir, ADAPTERS["both"], device="cpu")

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from trl_vlm_halluc.errors import InputError, import_object, listed
 from trl_vlm_halluc.vision import ImageSource, open_image
+from trl_vlm_halluc.vision.images import allowing_large_photos
 
 NONE = "none"
 COLOUR = (255, 0, 0)
@@ -130,6 +131,7 @@ def named_prompt(prompt: str | VisualPrompt) -> tuple[str, VisualPrompt]:
     return prompt.rpartition(".")[2], import_object(prompt, "visual prompt", VISUAL_PROMPTS)
 
 
+@allowing_large_photos
 def mark(
     image: ImageSource, prompt: str | VisualPrompt, boxes: Iterable[Sequence[float]], max_side: int | None = None
 ) -> Image.Image:

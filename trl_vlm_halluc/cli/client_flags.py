@@ -18,6 +18,8 @@ _OPTIONS = (
     "reasoning_tokens",
     "image_splitting",
     "dtype",
+    "batch_size",
+    "max_image_tokens",
 )
 
 
@@ -27,7 +29,7 @@ def add_client_arguments(parser: argparse.ArgumentParser, required: bool = True)
         "--model_name_or_path",
         required=required,
         metavar="MODEL",
-        help="A Hub id, a model folder, a run, openai:NAME or anthropic:NAME.",
+        help="A Hub id, a model folder, a run, a PEFT LoRA, openai:NAME or anthropic:NAME.",
     )
     add_api_arguments(group)
     group.add_argument(
@@ -39,6 +41,18 @@ def add_client_arguments(parser: argparse.ArgumentParser, required: bool = True)
         "--dtype",
         choices=("float32", "bfloat16", "float16"),
         help="Of a local model (default: float32 on a CPU, else the checkpoint's own).",
+    )
+    group.add_argument(
+        "--batch_size",
+        type=int,
+        metavar="N",
+        help="Replies that a local model writes at once (default: as many as the free memory holds, up to 64).",
+    )
+    group.add_argument(
+        "--max_image_tokens",
+        type=int,
+        metavar="N",
+        help="A local Qwen sees a photo shrunk to so many tokens (default: as the run was trained, else 1280).",
     )
 
 

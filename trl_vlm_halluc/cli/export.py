@@ -1,4 +1,4 @@
-"""`export`: a run as a stock transformers model."""
+"""`export`: a run as a stock transformers model, or as a PEFT adapter."""
 
 import argparse
 
@@ -11,6 +11,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output_dir", required=True, metavar="DIR", help="For the model's files.")
     add_overwrite_argument(parser)
     parser.add_argument(
+        "--format",
+        default="merged",
+        choices=["merged", "peft"],
+        help="A whole model (the default), or a PEFT adapter. That needs a run with no soft prompt: see --config lora.",
+    )
+    parser.add_argument(
         "--dtype",
         default="float32",
         choices=["float32", "bfloat16", "float16"],
@@ -19,5 +25,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    export(args.run, args.output_dir, args.dtype, overwrite=args.overwrite)
-    print(f"The model is in {args.output_dir}.")
+    export(args.run, args.output_dir, args.dtype, format=args.format, overwrite=args.overwrite)
+    print(f"The {'adapter' if args.format == 'peft' else 'model'} is in {args.output_dir}.")

@@ -29,12 +29,12 @@ COMMANDS = {
     "questions": "Build POPE questions from annotations.",
     "eval": "Caption, ask POPE questions and score, in one go.",
     "compare": "Compare evaluations, with paired intervals.",
-    "export": "Write a run as a model that stock transformers loads.",
+    "export": "Write a run as a model that stock transformers loads, or as a PEFT adapter.",
     "router": "Learn which visual prompt helps a model on a picture, and draw it.",
 }
 # Flags whose values would otherwise be refused only once a model or the photos are loaded.
 _RANGES = {
-    POSITIVE: "max_new_tokens max_images concurrency timeout detector_image_size",
+    POSITIVE: "max_new_tokens max_images concurrency timeout detector_image_size batch_size max_image_tokens",
     NOT_NEGATIVE: "eval_size max_retries chair_images cost_images",
     SHARE: "strictness threshold uncertain_threshold",
 }

@@ -31,8 +31,10 @@ def load_client(
     reasoning_tokens: int = REASONING_TOKENS,
     image_splitting: bool | None = None,
     dtype: str | None = None,
+    batch_size: int | None = None,
+    max_image_tokens: int | None = None,
 ) -> Client:
-    """The client of `openai:NAME`, `anthropic:NAME`, a Hub id, a model folder or a run. A client is returned as is."""
+    """The client of `openai:NAME`, `anthropic:NAME`, a Hub id, or a model or adapter. A client is returned as is."""
     if not isinstance(model, str | os.PathLike):
         return model
     name = os.fspath(model)
@@ -52,4 +54,5 @@ def load_client(
     if reasoning_effort:
         raise InputError("--reasoning_effort is for API models. --reasoning_tokens limits how long a local one thinks.")
     precision: dict[str, Any] = {"dtype": dtype} if dtype else {}
-    return LocalClient(models.load_policy(name, image_splitting=image_splitting, **precision), name, reasoning_tokens)
+    policy = models.load_policy(name, image_splitting, max_image_tokens=max_image_tokens, **precision)
+    return LocalClient(policy, name, reasoning_tokens, batch_size)

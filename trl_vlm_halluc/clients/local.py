@@ -15,8 +15,11 @@ REASONING_BATCH = 4  # memory for a reply's tokens is allocated in advance, and 
 class LocalClient(CachedClient):
     requests_per_batch = 32  # enough captions to fill a decoding batch; a kill loses no more than these
 
-    def __init__(self, policy: models.Policy, name: str, reasoning_tokens: int = REASONING_TOKENS) -> None:
-        self.policy = policy
+    def __init__(
+        self, policy: models.Policy, name: str, reasoning_tokens: int = REASONING_TOKENS, batch_size: int | None = None
+    ) -> None:
+        self.policy, self.batch_size = policy, batch_size
+        self.requests_per_batch = max(self.requests_per_batch, batch_size or 0)
         self.name = name
         self.fingerprint = policy.fingerprint
         self.trained_on = policy.trained_on
@@ -45,8 +48,8 @@ class LocalClient(CachedClient):
             images,
             [job.prompt for job in jobs],
             limit + room,
+            batch_size=self.batch_size or (REASONING_BATCH if room else None),
             progress=lambda share: report(share * photos),
-            **({"batch_size": REASONING_BATCH} if room else {}),
         )
         replies = {}
         for job, completion in zip(jobs, completions, strict=True):

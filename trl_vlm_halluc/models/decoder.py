@@ -16,18 +16,21 @@ from trl_vlm_halluc.models.packing import Packed, Prompt, pack
 
 
 class CausalDecoder:
-    """Turns prompts and tokens into the hidden states that predict the next token. `embed` maps ids to vectors."""
+    """The `Decoder` of the packed path. `embed` maps ids to vectors."""
 
     def __init__(self, family: Family, embed: Callable[[Tensor], Tensor]) -> None:
         self.family, self.embed = family, embed
         family.text_model.config._attn_implementation = attention.IMPLEMENTATION
 
+    @property
+    def shares_prefixes(self) -> bool:
+        return self.family.model.device.type == "cuda"
+
     def read(self, prompts: Sequence[Prompt], responses: Sequence[Sequence[int]]) -> Tensor:
-        """The state before each response token, row after row: [total response tokens, H]."""
         return self.run_packed(pack(prompts, [response[:-1] for response in responses], self.family.model.device))
 
     def start(self, prompts: Sequence[Prompt], max_new_tokens: int) -> Decoding:
-        decoding = BundleDecoding if self.family.model.device.type == "cuda" else RowDecoding
+        decoding = BundleDecoding if self.shares_prefixes else RowDecoding
         return decoding(self, prompts, max_new_tokens)
 
     def step(self, tokens: Tensor, positions: Tensor, cache: RowCache | BundleCache) -> Tensor:

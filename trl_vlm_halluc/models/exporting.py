@@ -1,6 +1,7 @@
-"""Turn a trained policy into a model that stock transformers loads, and that writes the same captions."""
+"""Turn a trained policy into a model for stock transformers, or an adapter for PEFT, that writes the same captions."""
 
 import json
+import os
 from pathlib import Path
 
 import torch
@@ -9,7 +10,7 @@ from torch import nn
 from transformers import GenerationConfig
 
 from trl_vlm_halluc.errors import InputError
-from trl_vlm_halluc.models import saved
+from trl_vlm_halluc.models import peft_folders, saved
 from trl_vlm_halluc.models.adapters import SoftPrompt
 from trl_vlm_halluc.models.loading import load_policy, save_training_images
 from trl_vlm_halluc.models.policy import Policy
@@ -20,7 +21,7 @@ from trl_vlm_halluc.storage import Output, StrPath, write_text
 FILES = (
     *("model*.safetensors*", "generation_config.json", "*processor_config.json", "chat_template.*"),
     *("tokenizer.*", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    *(saved.TRAINING_IMAGES_FILE, saved.EXPORT_FILE, "config.json"),
+    *(saved.TRAINING_IMAGES_FILE, saved.EXPORT_FILE, *peft_folders.FILES, "config.json"),
 )
 
 # Put before the model's own chat template. It starts the text of each user message that has an image with the tokens.
@@ -51,19 +52,47 @@ _INSERT_SOFT_PROMPT = """
 
 
 @torch.no_grad()
-def export(run: StrPath, output_dir: StrPath, dtype: str = "float32", *, overwrite: bool = False) -> None:
-    """Merge LoRA into the weights, and store a soft prompt as added tokens that the chat template inserts.
+def export(
+    run: StrPath, output_dir: StrPath, dtype: str = "float32", *, format: str = "merged", overwrite: bool = False
+) -> None:
+    """Write a whole model or, with `format="peft"`, LoRA alone, for `PeftModel.from_pretrained`.
 
-    Half precision halves the size, but rounds the merged weights, which can change a caption.
+    Half precision halves the size, but rounds the weights, which can change a caption.
     """
-    if not (config := saved.read_policy_config(run)):
+    if format not in ("merged", "peft"):
+        raise InputError(f"format must be merged or peft, not '{format}'.")
+    config = saved.read_policy_config(run)
+    if not config and not (peft_config := peft_folders.read_peft_config(os.fspath(run))):
         raise InputError(f"{run} has no adapter to export. Give the folder or the Hub id of a finished run.")
+    if format == "peft" and config and config["num_virtual_tokens"]:
+        raise InputError(
+            f"{run} has a soft prompt, which PEFT's format cannot hold. Export it without --format peft, as a merged "
+            "model, or train with --config lora, which has none."
+        )
     if Path(output_dir, saved.CONFIG_FILE).exists():  # it would go on loading as that run
         raise InputError(f"{output_dir} holds a run. Export to another folder.")
-    output = Output(output_dir, "export", files=FILES, inputs=[run, config["base_model"]], overwrite=overwrite)
+    base = config["base_model"] if config else peft_config.base_model_name_or_path
+    output = Output(output_dir, "export", files=FILES, inputs=[run, base], overwrite=overwrite)
 
     policy = load_policy(run, device="cpu", load_in_4bit=False)
-    output.claim({"model": policy.fingerprint, "dtype": dtype})
+    if format == "peft" and policy.origin and not policy.origin.lora_config:
+        raise InputError(f"{run} has no one LoRA on its language model to write. Export it without --format peft.")
+    output.claim({"model": policy.fingerprint, "dtype": dtype} | ({"format": format} if format == "peft" else {}))
+    with output.writing() as staged:
+        if format == "peft":
+            peft_folders.write_peft(policy.backbone, policy.revision, policy.origin, staged, getattr(torch, dtype))
+        else:
+            _make_stock(policy)
+            policy.backbone.to(getattr(torch, dtype)).save_pretrained(staged)
+        policy.family.tokenizer.padding_side = "left"  # what a batched `generate` needs
+        policy.processor.save_pretrained(staged)
+        save_training_images(policy, staged)
+        settings = {name: getattr(policy.family, name) for name in ("image_splitting", "max_image_tokens")}
+        write_text(staged / saved.EXPORT_FILE, json.dumps({"format_version": saved.FORMAT_VERSION, **settings}) + "\n")
+
+
+def _make_stock(policy: Policy) -> None:
+    """Merge LoRA into the weights, and store a soft prompt as added tokens that the chat template inserts."""
     _merge_lora(policy.backbone)
     _untie(policy)
     banned = policy.head.banned.tolist()
@@ -78,14 +107,6 @@ def export(run: StrPath, output_dir: StrPath, dtype: str = "float32", *, overwri
         eos_token_id=family.eos_ids,
         max_new_tokens=MAX_CAPTION_TOKENS,
     )
-    family.tokenizer.padding_side = "left"  # what a batched `generate` needs
-
-    with output.writing() as staged:
-        policy.backbone.to(getattr(torch, dtype)).save_pretrained(staged)
-        policy.processor.save_pretrained(staged)
-        save_training_images(policy, staged)
-        settings = {"format_version": saved.FORMAT_VERSION, "image_splitting": family.image_splitting}
-        write_text(staged / saved.EXPORT_FILE, json.dumps(settings) + "\n")
 
 
 def _merge_lora(backbone: nn.Module) -> None:
@@ -113,13 +134,14 @@ def _untie(policy: Policy) -> None:
     """Let the output layer differ from the input embedding."""
     layer = policy.family.output_layer
     layer.weight = nn.Parameter(layer.weight.clone(), requires_grad=False)
-    for config in (policy.backbone.config, policy.backbone.config.text_config):
+    for config in (policy.backbone.config, policy.backbone.config.get_text_config(decoder=True)):
         config.tie_word_embeddings = False
 
 
 def _never_generate(policy: Policy, ids: list[int]) -> None:
     """A token whose output row is the mean of the others has their mean logit, so it is never the likeliest."""
-    weight = policy.family.output_layer.weight
-    allowed = torch.ones(len(weight), dtype=torch.bool)
+    layer = policy.family.output_layer
+    allowed = torch.ones(len(layer.weight), dtype=torch.bool)
     allowed[ids] = False
-    weight[~allowed] = weight[allowed].mean(0)
+    for rows in layer.parameters(recurse=False):  # the weight, and any bias
+        rows[~allowed] = rows[allowed].mean(0)

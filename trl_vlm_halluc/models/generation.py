@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from trl_vlm_halluc.models.head import TokenHead
+from trl_vlm_halluc.models.packing import Prompt
 
 
 class Decoding(Protocol):
@@ -20,6 +21,19 @@ class Decoding(Protocol):
 
     def keep(self, rows: Tensor) -> None:
         """Reduce the batch to these rows, in this order."""
+
+
+class Decoder(Protocol):
+    """Turns prompts and tokens into the hidden states that predict the next token. A family chooses its own."""
+
+    @property
+    def shares_prefixes(self) -> bool:
+        """Whether decoding stores a photo's keys and values once for all its rows."""
+
+    def read(self, prompts: Sequence[Prompt], responses: Sequence[Sequence[int]]) -> Tensor:
+        """The state before each response token, row after row: [total response tokens, H]."""
+
+    def start(self, prompts: Sequence[Prompt], max_new_tokens: int) -> Decoding: ...
 
 
 @dataclass(frozen=True)

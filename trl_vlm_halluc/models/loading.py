@@ -24,6 +24,7 @@ from transformers.utils.hub import resolve_revision
 from trl_vlm_halluc.errors import InputError, import_extra, listed
 from trl_vlm_halluc.models import saved
 from trl_vlm_halluc.models.families import Family, family_for
+from trl_vlm_halluc.models.peft_folders import apply_peft, read_peft_config
 from trl_vlm_halluc.models.policy import Policy
 from trl_vlm_halluc.storage import StrPath, atomic_path, write_text
 
@@ -34,63 +35,83 @@ def load_policy(
     device: torch.device | str | None = None,
     load_in_4bit: bool | None = None,
     base_model: StrPath | None = None,
+    max_image_tokens: int | None = None,
+    packed: bool = True,
     **model_kwargs: Any,
 ) -> Policy:
-    """Load a base model, a run, a checkpoint or a shipped adapter, from a folder or by Hub id.
+    """Load a base model, a run, a checkpoint, a shipped adapter or a PEFT LoRA, from a folder or by Hub id.
 
-    `image_splitting` and `load_in_4bit` default to what the run was trained with, and to off for a base model. The
-    weights are otherwise fp32 on a CPU and the checkpoint's own type on an accelerator. `base_model` says where a run's
-    base model is, if it has moved. `model_kwargs` go to `from_pretrained`.
+    `image_splitting`, `load_in_4bit` and Qwen's `max_image_tokens` default to what the run was trained with, and for a
+    base model to off, off and 1,280. The weights are otherwise fp32 on a CPU and the checkpoint's own type on an
+    accelerator. `base_model` says where an adapter's base model is, if it has moved. Without `packed`, every model
+    takes the stock path. `model_kwargs` go to `from_pretrained`.
     """
-    source = os.fspath(model_name_or_path)
+    source, hub = os.fspath(model_name_or_path), _hub_access(model_kwargs)
     # Once the Hub has named the commit, its cache answers for every file, present or absent.
-    latest = resolve_revision(source, **_hub_access(model_kwargs))
-    config, was_split, trained_on = saved.read_training(source, latest)
+    latest = resolve_revision(source, **hub)
+    config, was_split, trained_on, was_limit = saved.read_training(source, latest)
+    settings = was_split if image_splitting is None else image_splitting, max_image_tokens or was_limit
     device = torch.device(device or PartialState().device)
     model_kwargs.setdefault("dtype", torch.float32 if device.type == "cpu" else "auto")
 
-    base = os.fspath(base_model or (config["base_model"] if config else source))
+    name = _located((base_model or config["base_model"]) if config else source)
     revision = model_kwargs.get("revision") or (config and config["base_model_revision"]) or None
-    model_kwargs["revision"] = resolve_revision(base, revision or latest, **_hub_access(model_kwargs))
-    family = _family(base, model_kwargs)
-    if Path(base).is_dir():
-        base = str(Path(base).resolve())  # a run must find it again from any working directory
+    commit = resolve_revision(name, revision or latest, **hub)
+    base, base_revision, model_kwargs["revision"] = name, revision, commit
+    if peft_config := read_peft_config(name, commit):
+        base = _located((not config and base_model) or peft_config.base_model_name_or_path)
+        base_revision = peft_config.revision
+        model_kwargs["revision"] = resolve_revision(base, base_revision, **hub)
+    family = family_for(_config(base, model_kwargs), packed)
     if load_in_4bit is None:
         load_in_4bit = bool(config and config.get("load_in_4bit"))
     if load_in_4bit:
         model_kwargs |= {"quantization_config": _four_bits(family, model_kwargs["dtype"]), "device_map": device}
     backbone = AutoModelForImageTextToText.from_pretrained(base, **model_kwargs)
-    processor = AutoProcessor.from_pretrained(base, revision=model_kwargs["revision"], **_hub_access(model_kwargs))
-    policy = Policy(backbone.to(device), processor, was_split if image_splitting is None else image_splitting)
-    policy.revision, policy.trained_on = revision, trained_on
+    processor = AutoProcessor.from_pretrained(base, revision=model_kwargs["revision"], **hub)
+    peft = peft_config and apply_peft(family(backbone, processor, *settings), name, peft_config, commit)
+
+    policy = Policy(backbone.to(device), processor, *settings, packed=packed)
+    policy.revision, policy.trained_on = base_revision, trained_on
+    if peft and peft.changes_backbone:  # a run must then name the adapter as its base
+        backbone.name_or_path, policy.revision, policy.origin = name, revision, peft
     if config:
         adapters: list[Any] = [LoraConfig(**config["lora"])] if config["lora"] else []
         if config["num_virtual_tokens"]:
             adapters.append(PromptTuningConfig(num_virtual_tokens=config["num_virtual_tokens"]))
         policy.add_adapters(adapters)
         load_tensors(policy.adapter_parameters(), source, saved.WEIGHTS_FILE)
+    elif peft and peft.lora_config:
+        policy.add_adapters(peft.lora_config)
+        backbone.load_state_dict(peft.lora, strict=False)
     return policy
 
 
 def check_model(model_name_or_path: StrPath, **model_kwargs: Any) -> None:
     """Refuse a model that cannot be used, before its weights are downloaded."""
-    config = saved.read_policy_config(model_name_or_path)
-    _family(config["base_model"] if config else os.fspath(model_name_or_path), model_kwargs)
+    family_for(_base_config(os.fspath(model_name_or_path), model_kwargs))
 
 
 def is_vision_language_model(name: str) -> bool:
     """Whether it is a run or such a model, and not, for example, a detector."""
-    return bool(saved.read_policy_config(name)) or type(_config(name, {})) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    return bool(saved.read_policy_config(name)) or type(_base_config(name, {})) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 
 
-def _family(name: str, model_kwargs: dict[str, Any]) -> type[Family]:
-    return family_for(_config(name, model_kwargs).model_type)
+def _located(name: StrPath) -> str:
+    """A run must find its base model again from any working directory."""
+    return str(Path(name).resolve()) if Path(name).is_dir() else os.fspath(name)
+
+
+def _base_config(name: str, model_kwargs: dict[str, Any]) -> Any:
+    if run := saved.read_policy_config(name):
+        name = run["base_model"]
+    if peft := read_peft_config(name, model_kwargs.get("revision")):
+        return _config(peft.base_model_name_or_path, model_kwargs | {"revision": peft.revision})
+    return _config(name, model_kwargs)
 
 
 def _config(name: str, model_kwargs: dict[str, Any]) -> Any:
     revision = model_kwargs.get("revision")
-    if saved.find_file(name, "adapter_config.json", revision):
-        raise InputError(f"{name} is a PEFT adapter. Merge it into its base model, and give the merged folder.")
     try:
         return AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False, **_hub_access(model_kwargs))
     except (OSError, ValueError) as error:
@@ -127,6 +148,7 @@ def save_policy(policy: Policy, folder: StrPath, weights: Mapping[str, Tensor] |
         "base_model_revision": policy.revision,
         "kl_reference": "base_model",
         "image_splitting": policy.family.image_splitting,
+        "max_image_tokens": policy.family.max_image_tokens,
         "load_in_4bit": policy.is_4bit,
         "num_virtual_tokens": len(policy.soft_prompt.weight) if policy.soft_prompt else 0,
         "lora": lora,

@@ -69,10 +69,12 @@ class Training(NamedTuple):
     config: dict[str, Any] | None  # of the adapter. An export and a base model have none
     image_splitting: bool
     images: list[dict[str, Any]]
+    max_image_tokens: int | None = None
 
 
 def read_training(source: StrPath, revision: str | None = None) -> Training:
     config = read_policy_config(source, revision)
     if not (settings := config or read_json(source, EXPORT_FILE, revision)):
         return Training(None, False, [])
-    return Training(config, settings["image_splitting"], training_images(source, revision))
+    images = training_images(source, revision)
+    return Training(config, settings["image_splitting"], images, settings.get("max_image_tokens"))

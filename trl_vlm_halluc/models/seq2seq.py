@@ -12,6 +12,8 @@ from trl_vlm_halluc.models.packing import Prompt
 
 
 class Seq2SeqDecoder:
+    shares_prefixes = False
+
     def __init__(self, family: Family, embed: Callable[[Tensor], Tensor]) -> None:
         self.family, self.embed = family, embed
         self.start_id = family.text_model.config.decoder_start_token_id

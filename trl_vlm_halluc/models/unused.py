@@ -5,12 +5,24 @@ classes. That takes seconds and prints warnings. No such object exists until som
 """
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
 
 from accelerate.utils import other as unwrapping
 from peft.tuners.lora import model as lora
 
 
-def skip_unused_libraries() -> None:
-    """Replace the checks in those two modules alone. Code that sets the libraries up still finds them."""
-    lora.is_bnb_available = lora.is_bnb_4bit_available = lambda: sys.modules.get("bitsandbytes") is not None
-    unwrapping.is_deepspeed_available = lambda: sys.modules.get("deepspeed") is not None
+@contextmanager
+def skipping_unused_libraries() -> Iterator[None]:
+    """Replace the checks in those two modules alone, for a while. Code that sets the libraries up still finds them."""
+    has_bnb = _is_imported("bitsandbytes")
+    with (
+        patch.multiple(lora, is_bnb_available=has_bnb, is_bnb_4bit_available=has_bnb),
+        patch.object(unwrapping, "is_deepspeed_available", _is_imported("deepspeed")),
+    ):
+        yield
+
+
+def _is_imported(name: str) -> Callable[[], bool]:
+    return lambda: sys.modules.get(name) is not None

@@ -15,8 +15,8 @@ import xxhash
 
 from trl_vlm_halluc.data.photos import check_photos
 from trl_vlm_halluc.errors import InputError
+from trl_vlm_halluc.models.dialogue import Dialogue, Instruction, dialogue
 from trl_vlm_halluc.models.saved import training_image
-from trl_vlm_halluc.rewards.base import text_of
 from trl_vlm_halluc.vision import open_image
 
 
@@ -37,7 +37,7 @@ class Example:
     """A row of the data set, with its picture decoded, and what the model is asked about it."""
 
     row: dict[str, Any]
-    instruction: str
+    instruction: str | Dialogue
 
 
 class Photos:
@@ -69,10 +69,9 @@ class Photos:
         return Example({**row, "image": open_image(row["image"])}, self.prompts[index] or instruction)
 
 
-def _instruction(prompt: str | list[dict[str, Any]]) -> str:
-    if not isinstance(prompt, str) and [message["role"] for message in prompt] != ["user"]:
-        raise InputError("A prompt is a text or one user message. System messages and dialogues are not supported.")
-    return text_of(prompt)
+def _instruction(prompt: Instruction) -> str | Dialogue:
+    messages = dialogue(prompt)
+    return messages if len(messages) > 1 else messages.text
 
 
 class Schedule:

@@ -18,6 +18,7 @@ from trl_vlm_halluc.models import saved
 from trl_vlm_halluc.models.adapters import PeftConfigs
 from trl_vlm_halluc.models.loading import load_policy, load_tensors
 from trl_vlm_halluc.models.policy import Policy
+from trl_vlm_halluc.models.unused import skipping_unused_libraries
 from trl_vlm_halluc.objects import load_vocabulary
 from trl_vlm_halluc.ppo import logs, run_folder, zero
 from trl_vlm_halluc.ppo.actor_critic import ActorCritic
@@ -56,6 +57,7 @@ class VLMPPOTrainer(PersistentTrainer):
     _tag_names: ClassVar[list[str]] = ["trl", "ppo"]
     loss_is_scaled_for_ga = True  # `compute_loss` divides by the tokens of the whole step
 
+    @skipping_unused_libraries()
     def __init__(
         self,
         model: StrPath | PreTrainedModel | Policy,
@@ -219,6 +221,7 @@ class VLMPPOTrainer(PersistentTrainer):
         step_size = args.local_mini_batch_size * args.world_size
         return 1, steps, len(self.photos), self._episodes(steps), step_size, len(dataloader), steps
 
+    @skipping_unused_libraries()
     def train(self, resume_from_checkpoint: StrPath | bool | None = None, **kwargs: Any) -> Any:
         """Train, and leave the finished model in `output_dir`. `True` resumes from the newest whole checkpoint."""
         folder = Path(self.args.output_dir)
@@ -293,7 +296,8 @@ def _actor_critic(model: Any, processor: Any, peft_config: PeftConfigs | None, a
     policy.features.max_bytes = int(args.feature_cache_gb * 1e9)
     if peft_config is not None or not policy.has_adapter:
         blocks = policy.family.text_model.config.num_hidden_layers
-        policy.add_adapters(args.peft_configs(blocks) if peft_config is None else peft_config)
+        is_default = peft_config is None and args.num_virtual_tokens == VLMPPOConfig.num_virtual_tokens
+        policy.add_adapters(args.peft_configs(blocks) if peft_config is None else peft_config, is_default)
     actor_critic = ActorCritic(policy, args.temperature)
     if is_named and saved.find_file(model, run_folder.CRITIC_FILE):
         load_tensors(dict(actor_critic.critic.named_parameters()), model, run_folder.CRITIC_FILE)

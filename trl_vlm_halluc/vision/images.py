@@ -4,8 +4,9 @@ import hashlib
 import importlib.util
 import io
 import os
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ContextDecorator, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -21,14 +22,37 @@ ImageSource = StrPath | bytes | Image.Image | np.ndarray | Mapping[str, Any]
 
 MAX_PIXELS = 250 * 10**6
 MAX_BYTES = 2 * 10**9
-# Pillow's default warns of a 108-megapixel phone photo and refuses a 200-megapixel one. A program's own limit stays.
-if Image.MAX_IMAGE_PIXELS == 2**30 // 12:
-    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+_PILLOWS_DEFAULT = 2**30 // 12
 
 HEIC_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
 _READS_HEIC = importlib.util.find_spec("pillow_heif") is not None
 if _READS_HEIC:
     importlib.import_module("pillow_heif").register_heif_opener()
+
+
+class _RaisedLimit(ContextDecorator):
+    """Pillow's default warns of a 108-megapixel phone photo and refuses a 200-megapixel one. A program's own stays.
+
+    The limit is one for the process, so it is raised only while one of our threads is within.
+    """
+
+    def __init__(self) -> None:
+        self.lock, self.within, self.is_raised = threading.Lock(), 0, False
+
+    def __enter__(self) -> None:
+        with self.lock:
+            self.within += 1
+            if Image.MAX_IMAGE_PIXELS == _PILLOWS_DEFAULT:
+                Image.MAX_IMAGE_PIXELS, self.is_raised = MAX_PIXELS, True
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.within -= 1
+            if self.is_raised and not self.within:
+                Image.MAX_IMAGE_PIXELS, self.is_raised = _PILLOWS_DEFAULT, False
+
+
+allowing_large_photos = _RaisedLimit()
 
 
 class Picture(NamedTuple):
@@ -85,6 +109,7 @@ def _bytes_hash(source: StrPath | bytes | Image.Image) -> bytes | None:
         return hashlib.file_digest(file, xxhash.xxh3_128).digest()  # type: ignore[call-overload]
 
 
+@allowing_large_photos
 def _pixel_digest(image: Image.Image) -> str:
     digest = hashlib.sha256(f"{image.width}x{image.height}".encode())
     for top in range(0, image.height, 256):  # in strips, so that a large photo is not held twice more
@@ -108,6 +133,7 @@ def _opened(source: StrPath | bytes) -> BinaryIO:
     return open(source, "rb")
 
 
+@allowing_large_photos
 def _read(source: ImageSource) -> Picture:
     """Decode all of a picture, or raise an `InputError` that names it and says what is wrong."""
     source = _unwrapped(source)

@@ -1,6 +1,7 @@
 """What the rest of the package needs from a model family, with the answers that most families share."""
 
 import sys
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -9,21 +10,46 @@ from PIL import Image
 from torch import Tensor, nn
 
 from trl_vlm_halluc.errors import InputError
-from trl_vlm_halluc.models.features import Features
+from trl_vlm_halluc.models.dialogue import Dialogue, Instruction, dialogue
+from trl_vlm_halluc.models.families.preprocessing import adjust_processor
+from trl_vlm_halluc.models.features import FeatureCache, Features
+from trl_vlm_halluc.models.generation import Decoder
+from trl_vlm_halluc.models.head import TokenHead
 from trl_vlm_halluc.models.packing import Prompt
+from trl_vlm_halluc.vision import open_image
+lazy from trl_vlm_halluc.models.decoder import CausalDecoder
+
+type Embed = Callable[..., Tensor]  # ids to vectors, the soft prompt's included
 
 
 class Family:
-    """A stock model and its processor. A subclass names its `model_types` and overrides what differs."""
+    """A stock model and its processor, on the packed path. A subclass overrides what differs."""
 
     model_types: tuple[str, ...]
+    # Many classes take any language model. Packed attention is that of these, with no soft cap, sink or recurrence.
+    language_models: tuple[str, ...] = ("llama", "mistral", "qwen2", "qwen3")
     text_model_name = "language_model"  # the attribute that holds it
 
-    def __init__(self, model: Any, processor: Any, image_splitting: bool) -> None:
-        self.model, self.processor, self.image_splitting = model, processor, image_splitting
-        self.tokenizer = processor.tokenizer
+    def __init__(self, model: Any, processor: Any, image_splitting: bool, max_image_tokens: int | None = None) -> None:
+        if not hasattr(processor, "tokenizer") or not hasattr(processor, "image_processor"):
+            raise InputError(f"This '{model.config.model_type}' model has no processor for both pictures and text.")
+        adjust_processor(processor, image_splitting, max_image_tokens)
+        self.model, self.processor, self.tokenizer = model, processor, processor.tokenizer
+        self.image_splitting, self.max_image_tokens = image_splitting, max_image_tokens
         self.layer_names: dict[str, str] = {}  # for layers that it names otherwise than Llama does
         self._template_ids = lru_cache(maxsize=1024)(self._tokenize)
+
+    @classmethod
+    def suits(cls, config: Any) -> bool:
+        """Only if every layer sees all earlier tokens. Packed, any other kind would give wrong results and no error."""
+        if config.model_type not in cls.model_types or config.text_config.model_type not in cls.language_models:
+            return False
+        if kinds := getattr(config.text_config, "layer_types", None):
+            return set(kinds) == {"full_attention"}
+        return not getattr(config.text_config, "sliding_window", None)
+
+    def decoder_and_head(self, embed: Embed) -> tuple[Decoder, TokenHead]:
+        return CausalDecoder(self, embed), TokenHead(self.output_layer, self.banned_ids)
 
     @property
     def text_model(self) -> Any:
@@ -35,6 +61,23 @@ class Family:
         return self.model.get_output_embeddings()
 
     @property
+    def lora_layers(self) -> dict[str, nn.Module]:
+        """The language model's linear layers, by their names in the whole model."""
+        inside = set(self.text_model.modules()) - {self.output_layer}
+        return {
+            name: each for name, each in self.model.named_modules() if each in inside and isinstance(each, nn.Linear)
+        }
+
+    @property
+    def soft_prompt_obstacle(self) -> str | None:
+        """Why the model cannot have a soft prompt, if it cannot."""
+        return None
+
+    @property
+    def encoder_settings(self) -> str:
+        return self.model.config.vision_config.to_json_string()
+
+    @property
     def image_token_id(self) -> int:
         return self.model.config.image_token_id
 
@@ -42,6 +85,11 @@ class Family:
     def placeholder_ids(self) -> list[int]:
         """Tokens that stand for pictures, and are never generated."""
         return [self.image_token_id]
+
+    @property
+    def banned_ids(self) -> list[int]:
+        """Placeholders, and the ids beyond the tokenizer's, where a soft prompt's start."""
+        return [*self.placeholder_ids, *range(len(self.tokenizer), self.output_layer.out_features)]
 
     @property
     def generation_configs(self) -> list[Any]:
@@ -56,9 +104,7 @@ class Family:
 
     @property
     def context_length(self) -> int:
-        """Our attention sees every earlier token, so a sequence must also fit in a sliding window."""
-        config = self.text_model.config
-        return min(config.max_position_embeddings, getattr(config, "sliding_window", None) or sys.maxsize)
+        return getattr(self.text_model.config, "max_position_embeddings", None) or sys.maxsize
 
     @property
     def rescales_positions(self) -> bool:
@@ -79,6 +125,10 @@ class Family:
             text=[self.processor.image_token], images=[[image]], add_special_tokens=False, return_tensors="pt"
         )
 
+    def photo(self, digest: str, source: Any, cache: FeatureCache) -> dict[str, Any]:
+        """What `prompt` needs of a picture."""
+        return cache.get(digest, lambda: self.encode(open_image(source)))
+
     def encode(self, image: Image.Image) -> Features:
         """All that depends on the picture alone. This is what the feature cache keeps."""
         inputs = self.preprocess(image).to(self.model.device, self.model.dtype)
@@ -91,11 +141,12 @@ class Family:
         """[image tokens, H] from the output of `preprocess`."""
         raise NotImplementedError
 
-    def prompt(self, digest: str, features: Features, instruction: str, soft_prompt: str) -> Prompt:
+    def prompt(self, digest: str, features: Features, instruction: Instruction, soft_prompt: str) -> Prompt:
         """`soft_prompt` is the text of the soft prompt's tokens, or empty."""
-        before, after = self._template_ids(soft_prompt + instruction)
+        before, after = self._template_ids(dialogue(instruction, soft_prompt))
         ids = [*before, *features["image_ids"].tolist(), *after]
-        return Prompt(digest, ids, features["image_embeds"], self.positions(ids, features))
+        key = f"{digest} {before}"  # after another system message, the same photo is another prefix
+        return Prompt(key, ids, features["image_embeds"], self.positions(ids, features))
 
     def positions(self, ids: list[int], features: Features) -> Tensor:
         return torch.arange(len(ids))
@@ -108,10 +159,9 @@ class Family:
         if ids.count(self.image_token_id) != expected:
             raise InputError(f"Leave {self.processor.image_token} out of the prompt: the photo is added for you.")
 
-    def _tokenize(self, text: str) -> tuple[list[int], list[int]]:
+    def _tokenize(self, messages: Dialogue) -> tuple[list[int], list[int]]:
         """The chat template's ids before and after the image token."""
-        content = [{"type": "image"}, {"type": "text", "text": text}]
-        chat = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+        chat = self.processor.apply_chat_template(list(messages), add_generation_prompt=True)
         has_bos = self.tokenizer.bos_token is not None and chat.startswith(self.tokenizer.bos_token)
         ids = self.tokenizer(chat, add_special_tokens=not has_bos)["input_ids"]
         self.check_image_tokens(ids, expected=1)

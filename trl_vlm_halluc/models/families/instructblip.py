@@ -1,15 +1,18 @@
 """InstructBLIP, on Vicuna or on Flan-T5."""
 
-import sys
 from typing import Any
 
 import torch
 from PIL import Image
 
 from trl_vlm_halluc.errors import InputError
-from trl_vlm_halluc.models.families.base import Family
+from trl_vlm_halluc.models.dialogue import Instruction, plain_text
+from trl_vlm_halluc.models.families.base import Embed, Family
 from trl_vlm_halluc.models.features import Features
+from trl_vlm_halluc.models.generation import Decoder
+from trl_vlm_halluc.models.head import TokenHead
 from trl_vlm_halluc.models.packing import Prompt
+from trl_vlm_halluc.models.seq2seq import Seq2SeqDecoder
 
 T5_LAYERS = {
     "q_proj": "q",
@@ -26,9 +29,10 @@ class InstructBlip(Family):
     """Its Q-Former reads the instruction, so only the ViT's output is cached. It has no chat template."""
 
     model_types = ("instructblip",)
+    language_models = (*Family.language_models, "t5")
 
-    def __init__(self, model: Any, processor: Any, image_splitting: bool) -> None:
-        super().__init__(model, processor, image_splitting)
+    def __init__(self, model: Any, processor: Any, *args: Any) -> None:
+        super().__init__(model, processor, *args)
         if model.config.image_token_id is None or processor.num_query_tokens is None:
             raise InputError("This InstructBLIP checkpoint has no image token. Use its current revision on the Hub.")
         self.is_t5 = model.config.text_config.is_encoder_decoder
@@ -38,9 +42,10 @@ class InstructBlip(Family):
     def text_model(self) -> Any:
         return self.model.language_model if self.is_t5 else self.model.get_decoder()
 
-    @property
-    def context_length(self) -> int:
-        return sys.maxsize if self.is_t5 else super().context_length  # T5's positions are relative
+    def decoder_and_head(self, embed: Embed) -> tuple[Decoder, TokenHead]:
+        if not self.is_t5:
+            return super().decoder_and_head(embed)
+        return Seq2SeqDecoder(self, embed), TokenHead(self.output_layer, self.banned_ids)
 
     @property
     def generation_configs(self) -> list[Any]:
@@ -53,7 +58,8 @@ class InstructBlip(Family):
         }
 
     @torch.no_grad()
-    def prompt(self, digest: str, features: Features, instruction: str, soft_prompt: str) -> Prompt:
+    def prompt(self, digest: str, features: Features, instruction: Instruction, soft_prompt: str) -> Prompt:
+        instruction = plain_text(instruction, "instructblip")
         exported = getattr(self.model.config, "soft_prompt", "")
         text_ids = self.tokenizer(exported + soft_prompt + instruction)["input_ids"]
         self.check_image_tokens(text_ids, expected=0)

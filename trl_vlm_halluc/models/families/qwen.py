@@ -11,6 +11,7 @@ from trl_vlm_halluc.models.features import Features
 
 class QwenVL(Family):
     model_types: tuple[str, ...] = ("qwen2_vl", "qwen2_5_vl")
+    language_models = ("qwen2_vl_text", "qwen2_5_vl_text", "qwen3_vl_text")
 
     @property
     def placeholder_ids(self) -> list[int]:

@@ -12,10 +12,8 @@ class SmolVLM(Family):
     model_types = ("idefics3", "smolvlm")
     text_model_name = "text_model"
 
-    def __init__(self, model: Any, processor: Any, image_splitting: bool) -> None:
-        super().__init__(model, processor, image_splitting)
-        # The checkpoints split a photo into as many as 17 tiles, each as costly as the whole photo.
-        processor.image_processor.do_image_splitting = image_splitting
+    def __init__(self, model: Any, *args: Any) -> None:
+        super().__init__(model, *args)
         model.model.vision_model.config._attn_implementation = VISION_IMPLEMENTATION
 
     @property
