@@ -79,7 +79,8 @@ def test_an_export_leaves_no_file_of_the_other_format(tiny_model_dir, tmp_path):
     export(theirs, tmp_path / "out", format="peft")
     export(theirs, tmp_path / "out", overwrite=True)
     assert not list((tmp_path / "out").glob("adapter_*"))
-    assert_peft_agrees(load_policy(tmp_path / "out"), tiny_model_dir, theirs)
+    arguments = [tiny.picture(0)], [TEXT], 8
+    assert load_policy(tmp_path / "out").generate(*arguments) == load_policy(theirs).generate(*arguments)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from trl_vlm_halluc.models import peft_folders, saved
 from trl_vlm_halluc.models.adapters import SoftPrompt
 from trl_vlm_halluc.models.loading import load_policy, save_training_images
 from trl_vlm_halluc.models.policy import Policy
+from trl_vlm_halluc.models.unused import skipping_unused_libraries
 from trl_vlm_halluc.prompts import MAX_CAPTION_TOKENS
 from trl_vlm_halluc.storage import Output, StrPath, write_text
 
@@ -52,6 +53,7 @@ _INSERT_SOFT_PROMPT = """
 
 
 @torch.no_grad()
+@skipping_unused_libraries()
 def export(
     run: StrPath, output_dir: StrPath, dtype: str = "float32", *, format: str = "merged", overwrite: bool = False
 ) -> None:
