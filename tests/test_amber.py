@@ -109,6 +109,11 @@ def test_no_is_the_positive_class_in_each_dimension(score):
     assert list(score({3: "No", 4: "No"}, "--json")["discriminative"]) == ["existence"]
 
 
+def test_evading_a_question_scores_as_answering_it_wrongly(score):
+    wrong, evaded = (score(ANSWERS | {5: text}, "--json")["discriminative"]["overall"] for text in ("No", "Maybe"))
+    assert [evaded[key] for key in ("precision", "f1", "unparsed")] == [wrong["precision"], wrong["f1"], 2]
+
+
 def test_responses_are_joined_by_id_and_the_column_is_never_guessed(score):
     rows = [{"id": key, "response": text} for key, text in (CAPTIONS | ANSWERS).items()]
     scores = score(rows, "--json")

@@ -18,6 +18,7 @@ from api_model import plausible_reply
 from api_server import serve
 from PIL import Image
 from skimage import data
+from small_amber import ANSWERS, CAPTIONS, write_amber
 from training import make_trainer
 
 from trl_vlm_halluc import VLMPPOConfig, VLMPPOTrainer
@@ -77,6 +78,11 @@ def readers_files(tmp_path_factory, tiny_model_dir):
     question = {"question_id": 1, "image": images[0]["file_name"], "text": "Is there a cat in the image?"}
     write_jsonl(folder / "popular.jsonl", [{**question, "label": "yes"}])
     write_jsonl(folder / "answers.jsonl", [{"question_id": 1, "text": "Yes."}])
+    write_amber(folder / "AMBER")
+    write_jsonl(folder / "responses.jsonl", [{"id": k, "response": text} for k, text in (CAPTIONS | ANSWERS).items()])
+    (folder / "amber_photos").mkdir()
+    for number in CAPTIONS:
+        shutil.copyfile(folder / "photos" / images[number]["file_name"], folder / f"amber_photos/AMBER_{number}.jpg")
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRL_VLM_HALLUC_CACHE", str(cache))

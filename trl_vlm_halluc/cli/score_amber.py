@@ -35,7 +35,8 @@ def run(args: argparse.Namespace) -> None:
     if result.inexact_answers:
         print(
             f'{result.inexact_answers} answers are not exactly "Yes" or "No". They are read as `score pope` reads '
-            "them, where AMBER's script counts them all as wrong."
+            "them, where AMBER's script counts them all as wrong. One that cannot be read counts as the wrong answer, "
+            "so it can lower precision, which it does not in the script."
         )
     if result.missing:
         print(f"{result.missing} responses are missing, so these scores cannot be compared with published ones.")
