@@ -101,6 +101,14 @@ def test_several_captions_of_a_photo_are_resampled_together(run):
     result = run("compare", "short.jsonl", "sampled.jsonl", *LABELS, "--json")
     assert (result["chair"]["scores"]["sampled.jsonl"]["chair_s"], result["chair"]["images"]) == (1 / 3, 2)
     assert result["notes"][0] == "sampled.jsonl: 1 of 4 captions are non-answers, and are left out."
+    assert "All 3 are scored" in result["notes"][1]
+
+
+def test_a_photos_samples_may_stand_in_a_list(run):
+    Path("lists.json").write_text(json.dumps({"0.jpg": ["A dog.", "A cat.", None], "1.jpg": ["A bus."]}))
+    result = run("score", "chair", "lists.json", *LABELS, "--json")
+    assert (result["captions"], result["images"], result["chair_s"]) == (3, 2, 1 / 3)
+    assert "not a text" in run("score", "chair", captions("tokens.jsonl", ["a", "dog"]), *LABELS, status=1)
 
 
 def test_tables_escape_their_text(run):

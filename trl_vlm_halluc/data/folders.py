@@ -23,8 +23,8 @@ def find_files(folder: Path, suffixes: Container[str]) -> dict[str, Path]:
             continue
         visited.add(real)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith(".") and name not in _HOUSEKEEPING)
+        place, within = Path(parent).absolute(), Path(parent).relative_to(folder).as_posix()
         for name in names:
-            path = Path(parent, name)
-            if not name.startswith(".") and path.suffix.lower() in suffixes:
-                found[normalize_path(path.relative_to(folder).as_posix())] = path.absolute()
+            if not name.startswith(".") and (path := place / name).suffix.lower() in suffixes:
+                found[normalize_path(f"{within}/{name}")] = path
     return dict(sorted(found.items()))

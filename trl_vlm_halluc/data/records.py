@@ -52,14 +52,16 @@ class Question(NamedTuple):
 
 
 def read_caption_rows(path: StrPath, column: str | None = None) -> list[CaptionRow]:
-    """Every row, in the file's order. A photo may have several. `column` names the captions' field."""
+    """Every row, in the file's order. A photo may have several, or a list. `column` names the captions' field."""
 
-    def reader(records: list[Record], key: str) -> Callable[[Record], CaptionRow]:
+    def reader(records: list[Record], key: str) -> Callable[[Record], list[CaptionRow]]:
         others = [name for name in records[0] if name != key]
         field = output_column(records, others, "caption", column or logged_output(records[0]))
-        return lambda record: CaptionRow(record[key], normalize_id(record[key]), _text(record[field], "caption"))
+        return lambda record: [
+            CaptionRow(record[key], normalize_id(record[key]), own) for own in _captions(record[field])
+        ]
 
-    return [row for _, row in _read(path, "image id", (*_IMAGE, "id"), "caption", reader)]
+    return [row for _, rows in _read(path, "image id", (*_IMAGE, "id"), "caption", reader) for row in rows]
 
 
 def read_captions(path: StrPath, column: str | None = None) -> dict[ImageId, str]:
@@ -106,6 +108,12 @@ def _question(label: Any, image: Any, text: Any) -> Question:
     if (answer := parse_label(label)) is None:
         raise InputError(f"the label is {label!r}, not yes or no")
     return Question(None if image in (None, "") else normalize_id(image), _text(text, "question"), answer)
+
+
+def _captions(value: Any) -> list[str]:
+    """Sampling gives a list of captions. A list of single words is one caption's tokens, and is refused."""
+    sampled = isinstance(value, list) and any(isinstance(own, str) and " " in own.strip() for own in value)
+    return [_text(own, "caption") for own in (value if sampled else [value])]
 
 
 def _answer(value: Any) -> str:

@@ -41,9 +41,11 @@ def compare_captions(
         result = score_rows(rows, image_ids, known)
         settings = {"captions": absolute_if_local(str(path)), "protocol": protocol, "vocabulary": result.vocabulary}
         scored = result.non_answers.count(None)
-        notes = [f"{len(rows) - scored} of {len(rows)} captions are non-answers, and are left out."] * (
-            scored < len(rows)
-        )
+        notes = []
+        if scored < len(rows):
+            notes.append(f"{len(rows) - scored} of {len(rows)} captions are non-answers, and are left out.")
+        if scored > len(result.tally.image_ids):
+            notes.append(f"Some photos have several captions. All {scored} are scored, and resampled by photo.")
         photos = [
             row | {"image_id": key, "digest": short_digest(key), "uncertain": known.uncertain_objects(key)}
             for key, row in zip(image_ids, result.per_caption(), strict=True)

@@ -19,7 +19,7 @@ from trl_vlm_halluc.metrics import Tally
 from trl_vlm_halluc.metrics.text import words
 
 _NAMES = ("chair_s", "chair_i", "recall", "length")
-_TO_LAST_WORD = re.compile(r".*[^\W_]", re.DOTALL)
+_MAY_START = re.compile(r"[.!?…。！？\n][\W_]*+[^\W_]")  # up to the first letter of what may be a new sentence
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,8 @@ def _sentence_counts(row: Mapping[str, Any]) -> list[list[int]]:
 
 def _sentence_ends(text: str) -> list[int]:
     """The last is the end of the text, with a full stop or without."""
-    ends = [len(text)]
-    while (before := _TO_LAST_WORD.match(text, 0, ends[-1])) and (end := len(whole_sentences(before[0]))):
-        ends.append(end)
-    return ends[::-1]
+    ends = [0]
+    for start in _MAY_START.finditer(text):
+        if sentence := whole_sentences(text[ends[-1] : start.end()]):
+            ends.append(ends[-1] + len(sentence))
+    return [*ends[1:], len(text)]

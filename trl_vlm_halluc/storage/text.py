@@ -10,7 +10,7 @@ from trl_vlm_halluc.storage.files import StrPath
 
 MAX_BYTES = 4 * 10**9
 # A short file fits many code pages, so the choice is among those that people here write.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 def read_text(path: StrPath, max_bytes: int = MAX_BYTES) -> str:
