@@ -1,8 +1,9 @@
 """Seconds per trained caption and peak memory, beside stock `GRPOTrainer`, on recipes/speed_workload.yaml.
 
-    python benchmarks/speed.py --images PHOTOS [--scaling]
+    python benchmarks/speed.py --images PHOTOS [--scaling | --stock_path]
 
 Each side runs in a new process, one after the other. Only `train()` is timed. The detector labels the photos first.
+`--stock_path` also runs the model as an unknown family would run, and times captioning beside stock `generate`.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from trl_vlm_halluc.data.photos import find_photos
 from trl_vlm_halluc.recipes import read_recipe
 
 RECIPE = Path(__file__).parents[1] / "recipes/speed_workload.yaml"
+STOCK_PATH = "stock path, cold"
 
 
 def label(images, count, scratch, annotations=None):
@@ -37,28 +39,28 @@ def label(images, count, scratch, annotations=None):
         trl_vlm_halluc.label_images(scratch / "photos", scratch / "labels.json")
 
 
-def timed(phases, name, owner, method):
+def timed(phases, name, owner, method, clock):
     import torch
 
     original = getattr(owner, method)
 
     def wrapper(*args, **kwargs):
-        start = time.perf_counter()
+        start = clock()
         result = original(*args, **kwargs)
         if torch.cuda.is_available():
             torch.cuda.synchronize()
-        phases[name] += time.perf_counter() - start
+        phases[name] += clock() - start
         return result
 
     setattr(owner, method, wrapper)
 
 
-def measure(side, scratch, changes):
+def measure(side, scratch, changes, clock=time.perf_counter):
     os.environ["TRL_VLM_HALLUC_CACHE"] = str(scratch / "cache")
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import torch
 
-    from trl_vlm_halluc import VLMPPOConfig, VLMPPOTrainer, load_images
+    from trl_vlm_halluc import VLMPPOConfig, VLMPPOTrainer, load_images, load_policy
 
     recipe = read_recipe(RECIPE) | changes
     model = recipe.pop("model_name_or_path")
@@ -71,17 +73,19 @@ def measure(side, scratch, changes):
 
         trainer = stock_trainer(model, config, dataset)
     else:
+        if side == STOCK_PATH:
+            model = load_policy(model, config.image_splitting, config.device, packed=False, **config.model_kwargs)
         trainer = VLMPPOTrainer(model, args=config, train_dataset=dataset)
         if side != "cached":  # the trainer has encoded a photo already, to check the prompt's length
             shutil.rmtree(scratch / "cache/features")
-        timed(phases, "encode", trainer.collector, "episodes")
-        timed(phases, "sample", trainer.collector, "sample")
-        timed(phases, "reference", trainer.collector, "reference")
-        timed(phases, "update", trainer, "training_step")
+        timed(phases, "encode", trainer.collector, "episodes", clock)
+        timed(phases, "sample", trainer.collector, "sample", clock)
+        timed(phases, "reference", trainer.collector, "reference", clock)
+        timed(phases, "update", trainer, "training_step", clock)
 
-    start = time.perf_counter()
+    start = clock()
     trainer.train()  # it ends by reading the loss, so an accelerator has finished too
-    seconds = time.perf_counter() - start
+    seconds = clock() - start
     on_gpu = config.device.type == "cuda"
     peak = torch.cuda.max_memory_reserved() if on_gpu else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     tokens = fmean(row["completions/mean_length"] for row in trainer.state.log_history if "loss" in row)
@@ -95,6 +99,41 @@ def measure(side, scratch, changes):
     return result | (
         {"limits": limits(trainer, tokens)} if side == "cold" and "model_name_or_path" not in changes else {}
     )
+
+
+def measure_captioning(side, scratch, clock):
+    """Seconds a caption, and the captions, for one greedy batch of all the photos."""
+    os.environ["TRL_VLM_HALLUC_CACHE"] = tempfile.mkdtemp(dir=scratch)
+    from accelerate import PartialState
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    from trl_vlm_halluc.vision import open_image
+
+    recipe = read_recipe(RECIPE)
+    name, (instruction,), limit = (recipe[key] for key in ("model_name_or_path", "instructions", "response_length"))
+    images = [open_image(path) for path in find_photos(scratch / "photos").values()]
+    if side == "generate":
+        model = AutoModelForImageTextToText.from_pretrained(name, dtype="float32").to(PartialState().device)
+        processor = AutoProcessor.from_pretrained(name, do_image_splitting=False, padding_side="left")
+        start = clock()
+        chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": instruction}]}]
+        texts = [processor.apply_chat_template(chat, add_generation_prompt=True)] * len(images)
+        inputs = processor([[image] for image in images], texts, padding=True, return_tensors="pt").to(model.device)
+        ids = model.generate(**inputs, max_new_tokens=limit, do_sample=False)[:, inputs["input_ids"].shape[1] :]
+        captions = [text.strip() for text in processor.batch_decode(ids, skip_special_tokens=True)]
+    else:
+        policy = trl_vlm_halluc.load_policy(name, packed=side != STOCK_PATH, dtype="float32")
+        start = clock()
+        captions = [reply.text for reply in policy.generate(images, [instruction] * len(images), limit)]
+    return (clock() - start) / len(images), captions
+
+
+def print_captioning(results):
+    stock_seconds, stock_captions = results["generate"]
+    print("\n| captioning | s a caption | speed against generate | captions the same |\n|---|---|---|---|")
+    for side, (seconds, captions) in results.items():
+        same = sum(ours == theirs for ours, theirs in zip(captions, stock_captions, strict=True))
+        print(f"| {side} | {seconds:.3g} | {stock_seconds / seconds:.1f}x | {same} of {len(captions)} |")
 
 
 def limits(trainer, tokens):
@@ -157,9 +196,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--images", required=True)
     parser.add_argument("--episodes", type=int, default=read_recipe(RECIPE)["total_episodes"])
-    parser.add_argument("--scaling", action="store_true", help="Show how we grow, in place of the comparison.")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--scaling", action="store_true", help="Show how we grow, in place of the comparison.")
+    mode.add_argument("--stock_path", action="store_true", help="Compare the path that other families take.")
+    parser.add_argument("--cpu_time", action="store_true", help="Count CPU seconds, for a machine that is busy.")
     args = parser.parse_args()
-    runs = {side: {"total_episodes": args.episodes} for side in ("GRPOTrainer", "cold", "cached")}
+    clock = time.process_time if args.cpu_time else time.perf_counter
+    recipe = read_recipe(RECIPE)
+    passes = min(recipe["gradient_accumulation_steps"], args.episodes // recipe["per_device_train_batch_size"])
+    sides = ("GRPOTrainer", STOCK_PATH, "cold") if args.stock_path else ("GRPOTrainer", "cold", "cached")
+    runs = {side: {"total_episodes": args.episodes, "gradient_accumulation_steps": passes} for side in sides}
     if args.scaling:
         runs = {
             "8 photos": {"total_episodes": 32},
@@ -169,8 +215,13 @@ def main():
         }
 
     with tempfile.TemporaryDirectory() as folder:
-        in_new_process(label, args.images, 80 if args.scaling else args.episodes // 4, Path(folder))
-        results = {side: in_new_process(measure, side, Path(folder), changes) for side, changes in runs.items()}
+        scratch = Path(folder)
+        photos = 80 if args.scaling else args.episodes if args.stock_path else args.episodes // 4
+        in_new_process(label, args.images, photos, scratch)
+        results = {side: in_new_process(measure, side, scratch, changes, clock) for side, changes in runs.items()}
+        if args.stock_path:
+            sides = ("generate", STOCK_PATH, "cold")
+            print_captioning({side: in_new_process(measure_captioning, side, scratch, clock) for side in sides})
 
     print_table(results)
     if cold := results.get("cold"):
