@@ -11,8 +11,8 @@ from transformers import AutoModelForImageTextToText, TrainerCallback
 from trl_vlm_halluc import VLMPPOConfig, load_policy
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.models import Completion, training_images
-from trl_vlm_halluc.ppo.scoring import credit_per_token
 from trl_vlm_halluc.rewards import Credit
+from trl_vlm_halluc.rollouts.scoring import credit_per_token
 
 TRL_METRICS = """eps lr episode objective/kl objective/entropy objective/non_score_reward objective/rlhf_reward
 objective/scores policy/approxkl_avg policy/clipfrac_avg policy/entropy_avg loss/policy_avg loss/value_avg

@@ -13,6 +13,7 @@ lazy from trl_vlm_halluc.data import hold_back
 lazy from trl_vlm_halluc.models.loading import check_model
 lazy from trl_vlm_halluc.ppo import VLMPPOConfig, VLMPPOTrainer, run_folder
 lazy from trl_vlm_halluc.rewards import load_rewards
+lazy from trl_vlm_halluc.rollouts.scoring import Scorer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--reward_funcs",
         nargs="+",
         metavar="NAME",
-        help="faithful (the default), f1, chair, length, or your own as module.function.",
+        help="claims (the default), faithful, f1, chair, length, or your own as module.function.",
     )
     parser.add_argument(
         "--reward_kwargs", type=json.loads, metavar="JSON", help='Their settings, as {"length": {"target_words": 60}}.'
@@ -58,8 +59,12 @@ def run(args: argparse.Namespace) -> None:
 
 def build_trainer(args: argparse.Namespace) -> VLMPPOTrainer:
     _check_given(args)
-    rewards = load_rewards(args.reward_funcs or ["faithful"], args.reward_kwargs, args.vocabulary)
     config = _config(args)
+    # Settings for "faithful" alone say which reward is meant.
+    names = args.reward_funcs or (
+        ["faithful"] if "faithful" in (args.reward_kwargs or ()) else config.default_rewards()
+    )
+    rewards = load_rewards(names, args.reward_kwargs, args.vocabulary)
 
     # Labelling can take long, so all that can be refused without the photos is refused first.
     if config.resume_from_checkpoint:
@@ -70,6 +75,8 @@ def build_trainer(args: argparse.Namespace) -> VLMPPOTrainer:
         if not config.overwrite_output_dir:
             run_folder.check_free(args.output_dir)
     check_model(args.model_name_or_path, **config.model_kwargs)
+    for reward in Scorer(rewards, config.reward_weights).rewards:
+        reward.prepare()
 
     dataset, held_back = dataset_from_args(args, labels=True), None
     if args.eval_size:

@@ -1,7 +1,7 @@
 """The module that is trained: the policy's adapters, and a critic on the same frozen backbone."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,16 @@ from trl_vlm_halluc.models.policy import Policy
 from trl_vlm_halluc.ppo.questions import Question
 
 CAPTION, WORD = 0, 1  # the two kinds of credit, each with its own discount and its own value
+
+
+class Pass(NamedTuple):
+    """What one forward pass gives, for N response tokens."""
+
+    log_probs: Tensor  # [N]
+    entropy: Tensor  # [N]
+    values: Tensor  # [N, 2]
+    answer_log_probs: Tensor  # of each question's right answer
+    stop_log_probs: Tensor  # of the right choice, to stop or to go on, at each labelled token
 
 
 class ActorCritic(nn.Module):
@@ -40,8 +50,8 @@ class ActorCritic(nn.Module):
         responses: Sequence[Sequence[int]],
         states: Tensor,
         questions: Sequence[Question] = (),
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The policy's log-probs [N] and entropies [N], the values [N, 2], and the right answers' log-probs [Q]."""
+        stops: Mapping[int, bool] = frozendict(),
+    ) -> Pass:
         with torch.autocast(states.device.type, enabled=False):  # the same arithmetic as in sampling
             # One pass, so that a question shares its photo's prefix with the captions.
             hidden = self.policy.decoder.read(
@@ -51,7 +61,16 @@ class ActorCritic(nn.Module):
             tokens = _flat(responses, hidden.device)
             hidden, asked = hidden.split([len(tokens), len(questions)])
             log_probs, entropy = self.policy.head.differentiable_log_probs(hidden, tokens, self.temperature)
-            return log_probs, entropy, self.values(states), self._answer_log_probs(asked, questions)
+            lessons = self._answer_log_probs(asked, questions), self._stop_log_probs(hidden, stops)
+            return Pass(log_probs, entropy, self.values(states), *lessons)
+
+    def _stop_log_probs(self, hidden: Tensor, stops: Mapping[int, bool]) -> Tensor:
+        if not stops:
+            return hidden.new_zeros(0)
+        logits = self.policy.head.logits(hidden[list(stops)])
+        ends = torch.tensor(self.policy.family.eos_ids, device=hidden.device)
+        log_odds = logits[:, ends].logsumexp(1) - logits.index_fill(1, ends, -torch.inf).logsumexp(1)
+        return nn.functional.logsigmoid(log_odds * log_odds.new_tensor([1 if stop else -1 for stop in stops.values()]))
 
     def _answer_log_probs(self, hidden: Tensor, questions: Sequence[Question]) -> Tensor:
         if not questions:

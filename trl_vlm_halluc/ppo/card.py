@@ -8,8 +8,8 @@ from typing import Any
 from huggingface_hub import ModelCard, ModelCardData
 
 from trl_vlm_halluc.ppo.config import VLMPPOConfig
-from trl_vlm_halluc.ppo.scoring import reward_name
 from trl_vlm_halluc.ppo.trl_base import BaseConfig
+from trl_vlm_halluc.rollouts.scoring import reward_name
 
 _SHARED_SETTINGS = ("seed", "max_steps", "warmup_steps", "lr_scheduler_kwargs", "weight_decay", "max_grad_norm")
 _PRIVATE_SETTINGS = ("model_init_kwargs", "overwrite_output_dir", "feature_cache_gb")

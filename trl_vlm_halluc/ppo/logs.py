@@ -13,10 +13,10 @@ from trl_vlm_halluc.metrics import chair_scores
 from trl_vlm_halluc.metrics.text import repetition, words
 from trl_vlm_halluc.models.generation import Completion
 from trl_vlm_halluc.objects import Vocabulary
-from trl_vlm_halluc.ppo.episodes import Example
 from trl_vlm_halluc.ppo.rollout import Outcome
 from trl_vlm_halluc.ppo.run_folder import SAMPLES_FILE
-from trl_vlm_halluc.ppo.scoring import Scores
+from trl_vlm_halluc.rollouts.episodes import Example
+from trl_vlm_halluc.rollouts.scoring import Scores
 
 Series = Mapping[str, Sequence[Any]]
 

@@ -18,11 +18,11 @@ from trl_vlm_halluc.ppo import card, hub, run_folder, zero
 from trl_vlm_halluc.ppo.actor_critic import ActorCritic
 from trl_vlm_halluc.ppo.averaging import WeightAverage
 from trl_vlm_halluc.ppo.config import VLMPPOConfig
-from trl_vlm_halluc.ppo.episodes import Photos, Schedule
 from trl_vlm_halluc.ppo.rollout import Experience
-from trl_vlm_halluc.ppo.scoring import Scorer
 from trl_vlm_halluc.ppo.trl_base import BaseTrainer
 from trl_vlm_halluc.publishing import public_name
+from trl_vlm_halluc.rollouts.episodes import Photos, Schedule
+from trl_vlm_halluc.rollouts.scoring import Scorer
 from trl_vlm_halluc.storage import write_text
 
 

@@ -9,7 +9,7 @@ from trl_vlm_halluc.metrics.pope_questions import presence_question
 from trl_vlm_halluc.models.packing import Prompt
 from trl_vlm_halluc.models.policy import Photo, Policy
 from trl_vlm_halluc.objects import Vocabulary
-from trl_vlm_halluc.ppo.episodes import Draw, Photos, random
+from trl_vlm_halluc.rollouts.episodes import Draw, Photos, random
 
 
 class Question(NamedTuple):

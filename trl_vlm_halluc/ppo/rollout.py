@@ -1,22 +1,22 @@
 """Sample a rollout, score it and work out its advantages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from trl_vlm_halluc.models.generation import Completion, Sampling
+from trl_vlm_halluc.models.generation import Completion
 from trl_vlm_halluc.models.packing import Prompt
 from trl_vlm_halluc.ppo import advantages as estimate
 from trl_vlm_halluc.ppo.actor_critic import CAPTION, WORD, ActorCritic
 from trl_vlm_halluc.ppo.config import VLMPPOConfig
-from trl_vlm_halluc.ppo.episodes import Draw, Example, Schedule, random
 from trl_vlm_halluc.ppo.questions import Question, Quiz
-from trl_vlm_halluc.ppo.scoring import Scorer, Scores, credit_per_token
+from trl_vlm_halluc.rollouts.episodes import Draw, Example, Schedule, random
+from trl_vlm_halluc.rollouts.sampling import BaseLengths, batches, sample
+from trl_vlm_halluc.rollouts.scoring import Scorer, Scores, credit_per_token
 
 
 @dataclass
@@ -65,6 +65,9 @@ class Collector:
     ) -> None:
         self.model, self.schedule, self.scorer, self.args, self.total = model, schedule, scorer, args, total
         self.policy, self.quiz = model.policy, quiz
+        self.base_lengths = BaseLengths(
+            self.policy, schedule.photos, args.response_length, args.local_rollout_forward_batch_size
+        )
 
     def episodes(self, rollout: int) -> Episodes:
         first = rollout * self.args.batch_size + self.args.process_index * self.args.local_batch_size
@@ -94,7 +97,7 @@ class Collector:
         reference_log_probs, states = self.reference(episodes.reference_prompts, responses, mask)
         kl = estimate.kl_per_token(log_probs, reference_log_probs, args.kl_estimator)
 
-        scores = self.scorer(episodes.examples, completions, trainer_state)
+        scores = self.scorer(episodes.examples, completions, trainer_state, self.base_lengths)
         for row, completion in enumerate(completions):
             scores.totals[row] -= (args.missing_eos_penalty or 0.0) * completion.truncated
         pairs = zip(scores.credits, completions, strict=True)
@@ -119,13 +122,15 @@ class Collector:
 
     def sample(self, episodes: Episodes) -> list[Completion]:
         args = self.args
-        draws = [random(args.seed, Draw.TOKENS, n).random(args.response_length, np.float32) for n in episodes.numbers]
-        uniforms = torch.from_numpy(np.stack(draws)).to(args.device)
-        completions = []
-        for rows in batches(len(draws), args.local_rollout_forward_batch_size):
-            sampling = Sampling(args.temperature, uniforms[rows])
-            completions += self.policy.complete(episodes.prompts[rows], args.response_length, sampling)
-        return completions
+        return sample(
+            self.policy,
+            episodes.prompts,
+            episodes.numbers,
+            seed=args.seed,
+            temperature=args.temperature,
+            max_new_tokens=args.response_length,
+            batch_size=args.local_rollout_forward_batch_size,
+        )
 
     def reference(self, prompts: list[Prompt], responses: list[list[int]], mask: Tensor) -> tuple[Tensor, Tensor]:
         """The base model's log-probs [B, T] and the critic's inputs [B, T, H]."""
@@ -136,10 +141,6 @@ class Collector:
 
     def _padded(self, rows: Sequence[Sequence[float]]) -> Tensor:
         return pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(self.args.device)
-
-
-def batches(count: int, size: int) -> Iterator[slice]:
-    return (slice(start, start + size) for start in range(0, count, size))
 
 
 def _unpacked(values: Tensor, mask: Tensor) -> Tensor:

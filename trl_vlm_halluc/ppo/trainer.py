@@ -24,16 +24,19 @@ from trl_vlm_halluc.ppo import logs, run_folder, zero
 from trl_vlm_halluc.ppo.actor_critic import ActorCritic
 from trl_vlm_halluc.ppo.advantages import adapt_kl_coef
 from trl_vlm_halluc.ppo.averaging import WeightAverage
-from trl_vlm_halluc.ppo.config import QUESTION_WEIGHT, VLMPPOConfig
-from trl_vlm_halluc.ppo.episodes import Photos, Schedule
+from trl_vlm_halluc.ppo.config import VLMPPOConfig
 from trl_vlm_halluc.ppo.flow import RolloutFlow
 from trl_vlm_halluc.ppo.loss import policy_loss, value_loss
 from trl_vlm_halluc.ppo.persistence import PersistentTrainer
 from trl_vlm_halluc.ppo.questions import Quiz
-from trl_vlm_halluc.ppo.rollout import Collector, Episodes, Experience, batches, mini_batch
-from trl_vlm_halluc.ppo.scoring import RewardFunc, Scorer
+from trl_vlm_halluc.ppo.rollout import Collector, Episodes, Experience, mini_batch
+from trl_vlm_halluc.ppo.stopping import stop_labels
 from trl_vlm_halluc.ppo.validation import greedy_metrics
-from trl_vlm_halluc.rewards import FaithfulCaptionReward
+from trl_vlm_halluc.rewards import load_rewards
+from trl_vlm_halluc.rewards.base import Lesson
+from trl_vlm_halluc.rollouts.episodes import Photos, Schedule
+from trl_vlm_halluc.rollouts.sampling import batches
+from trl_vlm_halluc.rollouts.scoring import RewardFunc, Scorer
 from trl_vlm_halluc.storage import StrPath
 
 
@@ -43,7 +46,7 @@ class VLMPPOTrainer(PersistentTrainer):
     Args:
         model: A Hub id, a folder, an earlier run to train on from, or a loaded model, which is changed in place.
             The KL penalty is always against the base model.
-        reward_funcs: One or more functions with TRL's signature. `FaithfulCaptionReward()` by default.
+        reward_funcs: One or more functions with TRL's signature. `ClaimReward()` by default.
         args: The settings.
         train_dataset: Photos in an `image` column, with the columns that the rewards read, and optionally `prompt`.
         eval_dataset: The same, or a dict of such. Evaluation captions it greedily.
@@ -71,9 +74,9 @@ class VLMPPOTrainer(PersistentTrainer):
         peft_config: PeftConfigs | None = None,
     ) -> None:
         args = args or VLMPPOConfig("run")
-        self.scorer = Scorer(FaithfulCaptionReward() if reward_funcs is None else reward_funcs, args.reward_weights)
-        vocabularies = [func.vocabulary for func in self.scorer.funcs if hasattr(func, "vocabulary")]
-        self.vocabulary = load_vocabulary(next(iter(vocabularies), None))
+        rewards = load_rewards(args.default_rewards()) if reward_funcs is None else reward_funcs
+        self.scorer = Scorer(rewards, args.reward_weights)
+        self.vocabulary = load_vocabulary(self.scorer.vocabulary)
         self.photos = self._checked(train_dataset, "train_dataset")
         self.schedule = Schedule(
             self.photos, args.instructions, args.seed if args.data_seed is None else args.data_seed
@@ -84,6 +87,8 @@ class VLMPPOTrainer(PersistentTrainer):
                 self.eval_photos[name] = self._checked(dataset, "eval_dataset")
 
         self._sources = [model] if isinstance(model, str | os.PathLike) else []
+        for reward in self.scorer.rewards:
+            reward.prepare()
         set_seed(args.seed)  # before the adapter is initialised
         actor_critic = _actor_critic(model, processing_class, peft_config, args)
         self.policy = actor_critic.policy
@@ -99,18 +104,14 @@ class VLMPPOTrainer(PersistentTrainer):
             optimizers=optimizers,
         )
         zero.load_models_whole()
-        self.quiz = Quiz(self.photos, self.vocabulary, self.policy, self._question_weight(args), args.seed)
+        weights = args.lesson_weights(self.scorer.lessons)
+        self.stop_weight = weights[Lesson.STOPPING]
+        self.quiz = Quiz(self.photos, self.vocabulary, self.policy, weights[Lesson.ANSWERING], args.seed)
         self.collector = Collector(actor_critic, self.schedule, self.scorer, self.quiz, args, self._total)
         self.kl_coef = args.kl_coef
         self.episodes: Episodes | None = None
         self.rollout_metrics = {}
         self.update_series: dict[str, list[float]] = defaultdict(list)
-
-    def _question_weight(self, args: VLMPPOConfig) -> float:
-        """The questions belong to the default recipe. With other rewards, nothing else should be learnt unasked."""
-        if args.question_weight is not None:
-            return args.question_weight
-        return QUESTION_WEIGHT if any(isinstance(func, FaithfulCaptionReward) for func in self.scorer.funcs) else 0.0
 
     def _checked(self, dataset: Dataset | None, role: str) -> Photos:
         photos = Photos(dataset, role)
@@ -119,7 +120,7 @@ class VLMPPOTrainer(PersistentTrainer):
 
     def _check_prompts_fit(self, args: VLMPPOConfig) -> None:
         for photos in (self.photos, *self.eval_photos.values()):
-            photo = self.policy.encode(photos.example(photos.largest, "").row["image"])
+            photo = self.policy.encode(photos.image(photos.largest))
             for instruction in {*filter(None, photos.prompts), *args.instructions}:
                 prompt = self.policy.prompt(photo, instruction)
                 self.policy.check_fits(prompt, args.response_length, f"image {photos.ids[photos.largest]}")
@@ -167,8 +168,9 @@ class VLMPPOTrainer(PersistentTrainer):
         responses = [response.tolist() for response in old.tokens.split(mask.sum(1).tolist())]
         prompts = [self.episodes.prompts[row] for row in rows]
         questions = [question for row in rows for question in self.episodes.questions[row]]
+        stops = stop_labels(self.policy, responses) if self.stop_weight else {}
 
-        log_probs, entropy, values, answer_log_probs = model(prompts, responses, old.states, questions)
+        log_probs, entropy, values, answered, stopped = model(prompts, responses, old.states, questions, stops)
         pg_loss, pg_clipped = policy_loss(log_probs, old.log_probs, old.advantages, args.cliprange)
         vf_loss, vf_clipped = value_loss(values, old.values, old.returns, args.cliprange_value)
 
@@ -183,9 +185,10 @@ class VLMPPOTrainer(PersistentTrainer):
             "val/ratio": log_ratio.exp(),
         }.items():
             self.update_series[name].append(value.detach().float().mean().item())
-        self.update_series["loss/question_avg"] += answer_log_probs.detach().neg().tolist()
-        loss = pg_loss.sum() + args.vf_coef * vf_loss.sum() - self.quiz.weight * answer_log_probs.sum()
-        return loss / num_items_in_batch
+        self.update_series["loss/question_avg"] += answered.detach().neg().tolist()
+        self.update_series["loss/stop_avg"] += stopped.detach().neg().tolist()
+        lessons = self.quiz.weight * answered.sum() + self.stop_weight * stopped.sum()
+        return (pg_loss.sum() + args.vf_coef * vf_loss.sum() - lessons) / num_items_in_batch
 
     def create_optimizer(self, model: Any = None) -> Any:
         if self.optimizer is None:

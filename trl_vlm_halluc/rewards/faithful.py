@@ -1,7 +1,7 @@
-"""The default reward: object F1, plus the terms that keep a caption a caption, with credit on the word."""
+"""Object F1, plus the terms that keep a caption a caption, with credit on the word."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ from trl_vlm_halluc.claims.claim import Verdict
 from trl_vlm_halluc.claims.listed import ObjectMatch, match_objects
 from trl_vlm_halluc.metrics.text import VAGUE_NOUNS, WORD
 from trl_vlm_halluc.objects import load_vocabulary
-from trl_vlm_halluc.rewards.base import Completions, Credit, Reward
+from trl_vlm_halluc.rewards.base import Assessment, Completions, Credit, Lesson, Reward, Row
 from trl_vlm_halluc.rewards.prose import degeneracy
 
 _ENDS_IN_STUTTER = re.compile(r"\b(\w{3,}|\w+ \w+)s?,? \1s?$", re.IGNORECASE)
@@ -51,6 +51,7 @@ class FaithfulCaptionReward(Reward):
     stutter_penalty: float = 0.5
 
     columns = ("objects",)
+    lessons = frozenset({Lesson.ANSWERING})
 
     def __post_init__(self) -> None:
         self.vocabulary = load_vocabulary(self.vocabulary)
@@ -59,27 +60,40 @@ class FaithfulCaptionReward(Reward):
         self._vague_nouns = {noun for noun in VAGUE_NOUNS if not named & {noun, noun.removesuffix("s")}}
 
     def score(self, captions: list[str], **columns: Any) -> list[float]:
-        return list(map(self._total, captions, self.credit(captions, **columns), strict=True))
-
-    def _total(self, caption: str, credits: list[Credit]) -> float:
-        total = sum(credit.value for credit in credits)
-        if not self.prose_penalty:
-            return total
-        caption = caption.strip()
-        # What is not prose also loses what it earned, or naming enough objects would pay for the penalty.
-        return total - degeneracy(caption, self.vocabulary.find(caption)) * (self.prose_penalty + max(total, 0))
+        return [total or 0.0 for total, _ in self.assess(captions, **columns)]
 
     def credit(self, completions: Completions, **columns: Any) -> list[list[Credit]]:
         """Each caption's reward by span. What the spans leave over, the prose penalty, is for the whole caption."""
-        captions = self.captions(completions, columns)
-        uncertain = columns.get("uncertain_objects") or [()] * len(captions)
-        return [list(self._credit(*row)) for row in zip(captions, columns["objects"], uncertain, strict=True)]
+        return [list(credits) for _, credits in self.assess(completions, **columns)]
 
-    def _credit(self, caption: str, present: Sequence[str], uncertain: Sequence[str] | None) -> Iterator[Credit]:
-        match = match_objects(caption, present, self.vocabulary, uncertain)
-        yield from self._object_credit(match)
-        yield from self._denial_credit(caption, set(match.verdicts))
-        yield from self._wording_credit(caption)
+    def assess(self, completions: Completions, **columns: Any) -> list[Assessment]:
+        captions = self.captions(completions, columns)
+        return list(map(self._assess, captions, self._rows(captions, columns), strict=True))
+
+    def _rows(self, captions: list[str], columns: dict[str, Any]) -> list[Row]:
+        names = [name for name in ("objects", "uncertain_objects", "base_words", "claims") if columns.get(name)]
+        return [{name: columns[name][row] for name in names} for row in range(len(captions))]
+
+    def _assess(self, caption: str, row: Row) -> Assessment:
+        credits = list(self._credit(caption, row))
+        total = sum(credit.value for credit in credits)
+        if self.prose_penalty:
+            # What is not prose also loses what it earned, or naming enough objects would pay for the penalty.
+            total -= self._degeneracy(caption.strip(), row) * (self.prose_penalty + max(total, 0))
+        return Assessment(total, credits)
+
+    def _degeneracy(self, caption: str, row: Row) -> float:
+        return degeneracy(caption, self.vocabulary.find(caption))
+
+    def _min_words(self, row: Row) -> float:
+        return self.min_words
+
+    def _credit(self, caption: str, row: Row) -> Iterator[Credit]:
+        if row.get("objects") is not None:
+            match = match_objects(caption, row["objects"], self.vocabulary, row.get("uncertain_objects"))
+            yield from self._object_credit(match)
+            yield from self._denial_credit(caption, set(match.verdicts))
+        yield from self._wording_credit(caption, self._min_words(row))
 
     def _object_credit(self, match: ObjectMatch) -> Iterator[Credit]:
         """A class's first mention gets the change in F1 that it causes, so these changes add up to the F1."""
@@ -108,7 +122,7 @@ class FaithfulCaptionReward(Reward):
             if name not in asserted:  # "no other dogs" is fine beside a dog
                 yield Credit(start, end, -self.denial_penalty)
 
-    def _wording_credit(self, caption: str) -> Iterator[Credit]:
+    def _wording_credit(self, caption: str, min_words: float) -> Iterator[Credit]:
         matches = list(WORD.finditer(caption))
         words = [match[0].lower() for match in matches]
         used: set[tuple[str, ...]] = set()
@@ -125,5 +139,5 @@ class FaithfulCaptionReward(Reward):
             used.add(gram)
             if words[index] in self._vague_nouns:
                 yield Credit(*match.span(), -self.vague_penalty)
-        if fresh < self.min_words:
-            yield Credit(len(caption), len(caption), -self.short_penalty * (1 - fresh / self.min_words))
+        if fresh < min_words:
+            yield Credit(len(caption), len(caption), -self.short_penalty * (1 - fresh / min_words))

@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 from trl_vlm_halluc.errors import InputError, import_object, listed
+from trl_vlm_halluc.rewards.claims import ClaimReward
 from trl_vlm_halluc.rewards.faithful import FaithfulCaptionReward
 from trl_vlm_halluc.rewards.paper import ChairReward, LengthReward, ObjectF1Reward
 
 REWARDS: dict[str, Any] = {
+    "claims": ClaimReward,
     "faithful": FaithfulCaptionReward,
     "f1": ObjectF1Reward,
     "chair": ChairReward,

@@ -1,6 +1,7 @@
 """Captions through an extractor and a verifier, to verdicts and a fix."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, tee
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -55,22 +56,19 @@ class Checker:
 
     def check(self, captions: Sequence[Caption]) -> list[CheckedCaption]:
         """Each caption's claims and fix, in order. A photo's distinct statements are verified together, and once."""
-        rows_by_photo: dict[ImageId, list[int]] = {}
-        for row, caption in enumerate(captions):
-            rows_by_photo.setdefault(caption.image_id, []).append(row)
-        photos = list(rows_by_photo.values())
-        groups = shared(lambda part: self._check_photos([[captions[row] for row in rows] for rows in photos[part]]))
-        by_row = {
-            row: own for rows, group in zip(photos, groups, strict=True) for row, own in zip(rows, group, strict=True)
-        }
-        checked = [by_row[row] for row in range(len(captions))]
-
+        checked = _by_photo(captions, lambda photos: shared(lambda part: self._check_photos(photos[part])))
         if any(own.skipped == _UNREADABLE for own in checked) and all(own.skipped for own in checked):
             raise InputError(f"{self.extractor.name} gave no usable list of claims for any caption.")
         claims = [claim for own in checked for claim in own.claims]
         if len(claims) > 1 and all(claim.p_false is None for claim in claims):
             raise InputError(f"The verifier {self.verifier.name} could judge none of the {len(claims)} claims.")
         return checked
+
+    def verdicts(self, captions: Sequence[Caption]) -> list[list[CheckedClaim]]:
+        """The claims alone, with no fix and no progress bar, as a reward needs them."""
+        texts = list(dict.fromkeys(caption.text for caption in captions))
+        claims = dict(zip(texts, self.extractor.extract(texts), strict=True))
+        return _by_photo(captions, lambda photos: list(self._judge(photos, claims)))
 
     def _check_photos(self, photos: list[list[Caption]]) -> list[list[CheckedCaption]]:
         texts = dict.fromkeys(caption.text for captions in photos for caption in captions)
@@ -83,22 +81,39 @@ class Checker:
         claims = dict(zip(answers, extracted, strict=True))
         skipped |= {text: _UNREADABLE for text in answers if claims[text] is None}
 
+        def checked(started: Iterable[list[Caption]]) -> Iterator[list[CheckedCaption]]:
+            for captions, judged in zip(photos, self._judge(started, claims), strict=True):
+                yield [self._fixed(*own, skipped.get(own[0].text)) for own in zip(captions, judged, strict=True)]
+
+        return with_progress(checked, photos, len(photos), "Checking")
+
+    def _judge(
+        self, photos: Iterable[list[Caption]], claims: Mapping[str, list[Claim] | None]
+    ) -> Iterator[list[list[CheckedClaim]]]:
         def asked(captions: list[Caption]) -> PhotoClaims:
             distinct = {claim.statement: claim for caption in captions for claim in claims.get(caption.text) or ()}
             return PhotoClaims(captions[0].image, captions[0].image_id, list(distinct.values()))
 
-        def judged(questions: Any) -> Iterator[list[CheckedCaption]]:
-            for captions, probabilities in zip(photos, self.verifier.verify(questions), strict=True):
-                p_false = dict(zip((claim.statement for claim in asked(captions).claims), probabilities, strict=True))
-                yield [
-                    self._judged(own, claims.get(own.text) or [], p_false, skipped.get(own.text)) for own in captions
-                ]
+        photos, ahead = tee(photos)
+        for captions, probabilities in zip(photos, self.verifier.verify(map(asked, ahead)), strict=True):
+            p_false = dict(zip((claim.statement for claim in asked(captions).claims), probabilities, strict=True))
+            yield [
+                [CheckedClaim(own, p := p_false[own.statement], verdict_of(p, self.strictness)) for own in found or ()]
+                for found in (claims.get(caption.text) for caption in captions)
+            ]
 
-        return with_progress(judged, map(asked, photos), len(photos), "Checking")
+    def _fixed(self, caption: Caption, claims: list[CheckedClaim], skipped: str | None) -> CheckedCaption:
+        fixed = fix(caption.text, [own.claim for own in claims if own.verdict is Verdict.FALSE], self._pipeline)
+        return CheckedCaption(caption.image_id, caption.text, without_reasoning(fixed) or "", claims, skipped)
 
-    def _judged(
-        self, caption: Caption, claims: list[Claim], p_false: dict[str, float | None], skipped: str | None
-    ) -> CheckedCaption:
-        checked = [CheckedClaim(own, p := p_false[own.statement], verdict_of(p, self.strictness)) for own in claims]
-        fixed = fix(caption.text, [own.claim for own in checked if own.verdict is Verdict.FALSE], self._pipeline)
-        return CheckedCaption(caption.image_id, caption.text, without_reasoning(fixed) or "", checked, skipped)
+
+def _by_photo[Result](
+    captions: Sequence[Caption], work: Callable[[list[list[Caption]]], Sequence[Sequence[Result]]]
+) -> list[Result]:
+    """Give `work` each photo's captions together, and put its results back in the captions' order."""
+    rows_by_photo: dict[ImageId, list[int]] = {}
+    for row, caption in enumerate(captions):
+        rows_by_photo.setdefault(caption.image_id, []).append(row)
+    results = work([[captions[row] for row in rows] for rows in rows_by_photo.values()])
+    by_row = dict(zip(chain(*rows_by_photo.values()), chain(*results), strict=True))
+    return [by_row[row] for row in range(len(captions))]

@@ -63,6 +63,9 @@ class Photos:
     def __len__(self) -> int:
         return len(self.dataset)
 
+    def image(self, index: int) -> Any:
+        return open_image(self.dataset[index]["image"])
+
     def example(self, index: int, instruction: str) -> Example:
         """`instruction` is for a photo with no prompt of its own."""
         row = self.dataset[index]

@@ -1,0 +1,1 @@
+"""Sample captions and score them, with no trainer."""

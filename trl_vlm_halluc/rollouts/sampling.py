@@ -1,0 +1,71 @@
+"""Sample captions, each from random numbers of its own, and measure how long the base model's are."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
+
+import numpy as np
+import torch
+
+from trl_vlm_halluc.metrics.text import words
+from trl_vlm_halluc.models.generation import Completion, Sampling
+from trl_vlm_halluc.models.packing import Prompt
+from trl_vlm_halluc.models.policy import Policy
+from trl_vlm_halluc.rollouts.episodes import Draw, Example, Photos, random
+
+PHOTOS_A_PROMPT = 4
+
+
+def batches(count: int, size: int) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def sample(
+    policy: Policy,
+    prompts: Sequence[Prompt],
+    numbers: Iterable[int],
+    *,
+    seed: int,
+    temperature: float,
+    max_new_tokens: int,
+    batch_size: int,
+) -> list[Completion]:
+    """A caption for each prompt. The seed and its number decide it, whatever it is batched with."""
+    draws = [random(seed, Draw.TOKENS, number).random(max_new_tokens, np.float32) for number in numbers]
+    uniforms = torch.from_numpy(np.stack(draws)).to(policy.backbone.device)
+    completions = []
+    for rows in batches(len(draws), batch_size):
+        completions += policy.complete(prompts[rows], max_new_tokens, Sampling(temperature, uniforms[rows]))
+    return completions
+
+
+class BaseLengths:
+    """The words that the base model writes for a prompt: the mean of its greedy replies for that prompt's first photos.
+
+    Which photos those are does not depend on the run's progress, so a resumed run measures the same.
+    """
+
+    def __init__(self, policy: Policy, photos: Photos, max_new_tokens: int, batch_size: int) -> None:
+        self.policy, self.photos, self.max_new_tokens, self.batch_size = policy, photos, max_new_tokens, batch_size
+        self._asked: dict[str, list[int]] = defaultdict(list)
+        for index, prompt in enumerate(photos.prompts):
+            self._asked[repr(prompt)].append(index)
+        self._words: dict[str, float] = {}
+
+    def __call__(self, examples: Sequence[Example]) -> list[float]:
+        keys, policy = [repr(example.instruction) for example in examples], self.policy
+        new = {key: own.instruction for key, own in zip(keys, examples, strict=True) if key not in self._words}
+        jobs = [
+            (key, index) for key in new for index in (self._asked[key] or self._asked[repr(None)])[:PHOTOS_A_PROMPT]
+        ]
+        lengths = defaultdict(list)
+        for rows in batches(len(jobs), self.batch_size):
+            prompts = [
+                policy.prompt(policy.encode(self.photos.image(index)), new[key], with_soft_prompt=False)
+                for key, index in jobs[rows]
+            ]
+            with policy.lora_disabled():
+                for (key, _), reply in zip(jobs[rows], policy.complete(prompts, self.max_new_tokens), strict=True):
+                    lengths[key].append(len(words(reply.text)))
+        self._words |= {key: fmean(own) for key, own in lengths.items()}
+        return [self._words[key] for key in keys]
