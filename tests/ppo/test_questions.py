@@ -20,7 +20,8 @@ def test_questions_agree_with_the_labels_and_are_asked_once_a_visit(tiny_model_d
                 there, absent = (asked_object(trainer.policy.text(question.prompt.ids)) for question in questions)
                 assert there in example.row["objects"]
                 assert absent not in {None, *example.row["objects"], *example.row["uncertain_objects"]}
-                assert not set(questions[0].answer_ids) & set(questions[1].answer_ids)
+                said = [{trainer.policy.text([token]).strip().lower()[0] for token in q.answer_ids} for q in questions]
+                assert said == [{"y"}, {"n"}]
 
 
 @pytest.mark.parametrize("weight", [None, 5])

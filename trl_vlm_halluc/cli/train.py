@@ -60,11 +60,8 @@ def run(args: argparse.Namespace) -> None:
 def build_trainer(args: argparse.Namespace) -> VLMPPOTrainer:
     _check_given(args)
     config = _config(args)
-    # Settings for "faithful" alone say which reward is meant.
-    names = args.reward_funcs or (
-        ["faithful"] if "faithful" in (args.reward_kwargs or ()) else config.default_rewards()
-    )
-    rewards = load_rewards(names, args.reward_kwargs, args.vocabulary)
+    meant = ["faithful"] if "faithful" in (args.reward_kwargs or ()) else config.default_rewards()
+    rewards = load_rewards(args.reward_funcs or meant, args.reward_kwargs, args.vocabulary)
 
     # Labelling can take long, so all that can be refused without the photos is refused first.
     if config.resume_from_checkpoint:

@@ -87,8 +87,8 @@ class VLMPPOConfig(BaseConfig):
     )
     stop_weight: float | None = setting(
         None,
-        "A caption that reaches the limit teaches where it should have stopped, and each of its sentence ends weighs as "
-        f"much as so many tokens. By default {STOP_WEIGHT} with the reward claims, and 0 with others alone.",
+        "A caption that reaches the limit teaches where it should have stopped, and each of its sentence ends weighs "
+        f"as much as so many tokens. By default {STOP_WEIGHT} with the reward claims, and 0 with others alone.",
     )
 
     # Adapter and model
