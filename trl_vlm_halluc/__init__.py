@@ -1,4 +1,4 @@
-"""Train vision-language models to invent fewer objects, and measure how many they do."""
+"""Train vision-language models to say less that is not in the picture, and check and measure what they say."""
 
 lazy from .data.dataset import load_images
 lazy from .data.labelling import label_images
@@ -11,6 +11,7 @@ lazy from .ppo.config import VLMPPOConfig
 lazy from .ppo.trainer import VLMPPOTrainer
 lazy from .processes import sharing_work
 lazy from .recipes import read_recipe
+lazy from .rollouts.pairs import write_pairs
 
 __all__ = [
     "VLMPPOConfig",
@@ -24,4 +25,5 @@ __all__ = [
     "read_recipe",
     "run_demo",
     "sharing_work",
+    "write_pairs",
 ]

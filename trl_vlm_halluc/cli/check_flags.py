@@ -7,7 +7,7 @@ from trl_vlm_halluc.errors import InputError
 lazy from trl_vlm_halluc.verifiers import Checker
 
 
-def add_check_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+def add_check_arguments(parser: argparse.ArgumentParser, strictness: bool = True) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("claims")
     group.add_argument(
         "--verifier",
@@ -22,19 +22,20 @@ def add_check_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGr
         metavar="NAME",
         help="What finds them: a spaCy pipeline, openai:NAME, anthropic:NAME or module.Class (default: spaCy's).",
     )
-    group.add_argument(
-        "--strictness",
-        type=float,
-        metavar="X",
-        help="From 0 to 1. Higher catches more false claims, and loses more true ones (default: 0.5).",
-    )
+    if strictness:
+        group.add_argument(
+            "--strictness",
+            type=float,
+            metavar="X",
+            help="From 0 to 1. Higher catches more false claims, and loses more true ones (default: 0.5).",
+        )
     group.add_argument("--verifier_base_url", metavar="URL", help="The server of an API verifier or extractor.")
     return group
 
 
 def check_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those that were given, as arguments of `Checker`."""
-    given = {name: getattr(args, name) for name in ("verifier", "extractor", "strictness")}
+    given = {name: getattr(args, name, None) for name in ("verifier", "extractor", "strictness")}
     return {name: value for name, value in (given | {"base_url": args.verifier_base_url}).items() if value is not None}
 
 

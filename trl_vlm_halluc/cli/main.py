@@ -22,9 +22,10 @@ from trl_vlm_halluc.settings import NOT_NEGATIVE, POSITIVE, SHARE
 COMMANDS = {
     "demo": "Label a few photos, train on them, and show the captions before and after.",
     "label": "Label a folder of photos with an object detector, as COCO JSON.",
-    "train": "Train an adapter with PPO, so that a model invents fewer objects.",
+    "train": "Train an adapter with PPO, so that a model makes fewer false claims.",
     "caption": "Caption a folder of photos.",
     "check": "Find the false claims in captions, and write the captions without them.",
+    "pairs": "Write preference pairs of a model's own captions, for DPO.",
     "score": "Score captions or answers that you already have.",
     "questions": "Build POPE questions from annotations.",
     "eval": "Caption, ask POPE questions and score, in one go.",
@@ -34,7 +35,8 @@ COMMANDS = {
 }
 # Flags whose values would otherwise be refused only once a model or the photos are loaded.
 _RANGES = {
-    POSITIVE: "max_new_tokens max_images concurrency timeout detector_image_size batch_size max_image_tokens",
+    POSITIVE: "max_new_tokens max_images concurrency timeout detector_image_size batch_size max_image_tokens best_of "
+    "num_generations temperature",
     NOT_NEGATIVE: "eval_size max_retries chair_images cost_images",
     SHARE: "strictness threshold uncertain_threshold",
 }

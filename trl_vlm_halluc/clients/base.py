@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from itertools import islice
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 from trl_vlm_halluc.processes import shared
 lazy from trl_vlm_halluc.clients.progress import with_progress
 
 REASONING_TOKENS = 8192  # what a model that thinks may spend before it answers
+SAMPLING_TEMPERATURE = 0.7
 
 
 class Status(StrEnum):
@@ -30,6 +31,22 @@ class Reply(NamedTuple):
     def answered(self) -> bool:
         """Whether the text may be scored. A refusal names no object, so it would pass for a faultless caption."""
         return self.status in (Status.COMPLETE, Status.TOKEN_LIMIT)
+
+
+class Sampled(str):
+    """A prompt whose reply is sampled, and not greedy. Being a text, it passes through any wrapper of a client."""
+
+    draw: int  # another one gives another reply
+    temperature: float
+
+    def __new__(cls, text: str, draw: int, temperature: float = SAMPLING_TEMPERATURE) -> Self:
+        self = super().__new__(cls, text)
+        self.draw, self.temperature = draw, temperature
+        return self
+
+
+def temperature_of(prompt: str) -> float:
+    return prompt.temperature if isinstance(prompt, Sampled) else 0
 
 
 class Request(NamedTuple):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from trl_vlm_halluc import vision
-from trl_vlm_halluc.clients.base import Reply, Request, Status
+from trl_vlm_halluc.clients.base import Reply, Request, Sampled, Status
 from trl_vlm_halluc.clients.unfinished import current_job
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.storage import cache_dir, write_text
@@ -83,7 +83,8 @@ class CachedClient(ABC):
         digest = None if request.image is None else vision.image_digest(request.image)
         jobs = []
         for prompt in request.prompts:
-            identity = json.dumps([FORMAT_VERSION, self.fingerprint, digest, prompt, max_new_tokens])
+            draw = (prompt.draw, prompt.temperature) if isinstance(prompt, Sampled) else ()
+            identity = json.dumps([FORMAT_VERSION, self.fingerprint, digest, prompt, max_new_tokens, *draw])
             key = hashlib.sha256(identity.encode()).hexdigest()
             jobs.append(Job(request.image, digest, prompt, key, folder and folder / key[:2] / f"{key}.json"))
         return jobs

@@ -3,11 +3,12 @@
 from collections.abc import Generator
 
 from trl_vlm_halluc import models
-from trl_vlm_halluc.clients.base import REASONING_TOKENS, Reply, Status
+from trl_vlm_halluc.clients.base import REASONING_TOKENS, Reply, Status, temperature_of
 from trl_vlm_halluc.clients.cache import CachedClient, Job
 from trl_vlm_halluc.clients.progress import report_progress
 from trl_vlm_halluc.clients.reasoning import Draft, Reasoning
 from trl_vlm_halluc.errors import InputError
+lazy from trl_vlm_halluc.models.generation import Sampling
 
 REASONING_BATCH = 4  # memory for a reply's tokens is allocated in advance, and reasoning may take thousands
 
@@ -31,9 +32,12 @@ class LocalClient(CachedClient):
                 f"{self.name} is asked only about pictures. For text alone, use openai:NAME or anthropic:NAME; "
                 "a language model on this machine works through an OpenAI-compatible server and --base_url."
             )
-        replies = self._replies(jobs, max_new_tokens, self._reasoning.first_room)
-        again = [job for job in jobs if replies[job.key] is None]
-        replies |= self._replies(again, max_new_tokens, self._reasoning.room)
+        replies: dict[str, Reply | None] = {}
+        for temperature in sorted({temperature_of(job.prompt) for job in jobs}):
+            alike = [job for job in jobs if temperature_of(job.prompt) == temperature]
+            replies |= self._replies(alike, max_new_tokens, self._reasoning.first_room)
+            again = [job for job in alike if replies[job.key] is None]
+            replies |= self._replies(again, max_new_tokens, self._reasoning.room)
         yield from (replies[job.key] or Reply("", Status.TRUNCATED) for job in jobs)
 
     def _replies(self, jobs: list[Job], limit: int, room: int) -> dict[str, Reply | None]:
@@ -43,6 +47,9 @@ class LocalClient(CachedClient):
             room = max(0, min(room, self.policy.family.context_length // 2 - limit))
         images, report = [job.image for job in jobs], report_progress.get()
         photos = len(set(map(id, images)))
+        sampling = None
+        if temperature := temperature_of(jobs[0].prompt):
+            sampling = Sampling.seeded(temperature, [int(job.key, 16) for job in jobs], limit + room)
         # One call, so each picture is encoded once, and its prompts share its prefix.
         completions = self.policy.generate(
             images,
@@ -50,6 +57,7 @@ class LocalClient(CachedClient):
             limit + room,
             batch_size=self.batch_size or (REASONING_BATCH if room else None),
             progress=lambda share: report(share * photos),
+            sampling=sampling,
         )
         replies = {}
         for job, completion in zip(jobs, completions, strict=True):

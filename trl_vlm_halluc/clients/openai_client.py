@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from trl_vlm_halluc.clients.api import LIMIT_TOO_HIGH, APIClient
-from trl_vlm_halluc.clients.base import Status
+from trl_vlm_halluc.clients.base import Status, temperature_of
 from trl_vlm_halluc.clients.reasoning import Draft
 from trl_vlm_halluc.errors import InputError
 
@@ -29,7 +29,7 @@ class OpenAIClient(APIClient):
         if jpeg:
             picture = {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{jpeg}"}}
             content = [picture, {"type": "text", "text": prompt}]
-        response = self._create([{"role": "user", "content": content}], max_tokens)
+        response = self._create([{"role": "user", "content": content}], max_tokens, temperature_of(prompt))
         if not getattr(response, "choices", None):
             raise InputError(f"{self.name}: the server's answer is no chat completion. Check --base_url.")
 
@@ -49,13 +49,13 @@ class OpenAIClient(APIClient):
             next((str(text) for text in [*thoughts, _text(content, "thinking", "reasoning")] if text), None),
         )
 
-    def _create(self, messages: list[dict[str, Any]], max_tokens: int) -> Any:
+    def _create(self, messages: list[dict[str, Any]], max_tokens: int, temperature: float) -> Any:
         """Start with `max_tokens`: reasoning models reject it aloud, but some servers ignore its successor silently."""
         effort = {"reasoning_effort": self.reasoning_effort} if self.reasoning_effort else {}
         create = partial(self._sdk.chat.completions.create, model=self.model, messages=messages, **effort)
         if not self._is_reasoning_model:
             try:
-                return create(max_tokens=max_tokens, temperature=0)
+                return create(max_tokens=max_tokens, temperature=temperature)
             except self._module.BadRequestError as error:
                 is_renamed = "max_completion_tokens" in str(error) and not LIMIT_TOO_HIGH.search(str(error))
                 if error.param != "temperature" and not is_renamed:

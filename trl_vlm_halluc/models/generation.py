@@ -1,9 +1,10 @@
 """The one decoding loop, for training and for captioning. A checkpoint's generation settings play no part in it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -43,6 +44,14 @@ class Sampling:
     temperature: float
     uniforms: Tensor  # [B, max_new_tokens], in [0, 1)
 
+    @classmethod
+    def seeded(cls, temperature: float, seeds: Iterable[int | Sequence[int]], max_new_tokens: int) -> Self:
+        draws = [np.random.default_rng(seed).random(max_new_tokens, np.float32) for seed in seeds]
+        return cls(temperature, torch.from_numpy(np.stack(draws)))
+
+    def __getitem__(self, rows: slice | list[int]) -> Self:
+        return replace(self, uniforms=self.uniforms[rows])
+
 
 @dataclass(frozen=True)
 class Completion:
@@ -63,6 +72,7 @@ def decode(
     """Each row's tokens up to its first end-of-sequence token, with their log-probs. Greedy without `sampling`."""
     device, size = decoding.hidden.device, len(decoding.hidden)
     eos = torch.tensor(eos_ids, device=device)
+    sampling = sampling and replace(sampling, uniforms=sampling.uniforms.to(device))
     tokens = torch.zeros(size, max_new_tokens, dtype=torch.long, device=device)
     log_probs = torch.zeros(size, max_new_tokens, device=device)
     lengths = torch.zeros(size, dtype=torch.long, device=device)

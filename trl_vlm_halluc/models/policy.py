@@ -166,7 +166,7 @@ class Policy(nn.Module):
         eos_ids = self.family.eos_ids
 
         def decoded(part: slice) -> list[tuple[list[int], list[float]]]:
-            own = sampling and Sampling(sampling.temperature, sampling.uniforms[part])
+            own = sampling and sampling[part]
             done, share = part.start / len(prompts), len(prompts[part]) / len(prompts)
             report = on_step and (lambda step: on_step(done * max_new_tokens + share * step))
             decoding = self.decoder.start(prompts[part], max_new_tokens)
@@ -187,8 +187,9 @@ class Policy(nn.Module):
         max_new_tokens: int = MAX_CAPTION_TOKENS,
         batch_size: int | None = None,
         progress: Callable[[float], None] = lambda share: None,
+        sampling: Sampling | None = None,
     ) -> list[Completion]:
-        """A greedy reply to each (image, prompt) pair. Neighbours with the same picture share its prefix.
+        """A reply to each (image, prompt) pair, greedy by default. Neighbours with the same picture share its prefix.
 
         By default a batch has as many rows as the free memory holds, up to 64.
         `progress` is told roughly what share of the work is done, after each picture and each token.
@@ -196,25 +197,26 @@ class Policy(nn.Module):
         if batch_size is not None and batch_size < 1:
             raise InputError(f"batch_size must be 1 or more, not {batch_size}.")
         pairs = list(zip(images, prompts, strict=True))
-        has_questions = len({id(image) for image, _ in pairs}) < len(pairs)
+        has_questions = not sampling and len({id(image) for image, _ in pairs}) < len(pairs)
         if not has_questions or len(pairs) <= (batch_size or BATCH_SIZE) or max_new_tokens <= SHORT_REPLY:
-            return self._greedy(pairs, max_new_tokens, batch_size, progress)
+            return self._in_batches(pairs, max_new_tokens, batch_size, progress, sampling)
         # Among questions, each batch would decode its few captions nearly alone. Find the long replies, and pool them.
-        completions = self._greedy(pairs, SHORT_REPLY, batch_size, lambda share: progress(0.6 * share))
+        completions = self._in_batches(pairs, SHORT_REPLY, batch_size, lambda share: progress(0.6 * share))
         long = [row for row, completion in enumerate(completions) if completion.truncated]
-        redone = self._greedy(
+        redone = self._in_batches(
             [pairs[row] for row in long], max_new_tokens, batch_size, lambda share: progress(0.6 + 0.4 * share)
         )
         for row, completion in zip(long, redone, strict=True):
             completions[row] = completion
         return completions
 
-    def _greedy(
+    def _in_batches(
         self,
         pairs: list[tuple[Any, Instruction]],
         max_new_tokens: int,
         batch_size: int | None,
         progress: Callable[[float], None],
+        sampling: Sampling | None = None,
     ) -> list[Completion]:
         completions: list[Completion] = []
 
@@ -230,6 +232,7 @@ class Policy(nn.Module):
             completions += self.complete(
                 [prompts[row] for row in range(len(batch))],
                 max_new_tokens,
+                sampling and sampling[len(completions) : len(completions) + len(batch)],
                 on_step=lambda step: report(0.5 + step / max_new_tokens / 2),
                 fit_memory=batch_size is None,
             )

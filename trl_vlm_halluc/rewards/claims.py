@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 from trl_vlm_halluc.claims import CheckedClaim, Claim, Kind
+from trl_vlm_halluc.claims.ranking import Expected, expected
 from trl_vlm_halluc.metrics.text import VAGUE_NOUNS, WORD, words
 from trl_vlm_halluc.objects.english import word_set
 from trl_vlm_halluc.rewards.base import Credit, Lesson, Row
@@ -67,9 +69,8 @@ class ClaimReward(FaithfulCaptionReward):
         pairs = zip(captions, columns["image"], strict=True)
         claims = self.checker.verdicts([Caption(text, image, image_digest(image)) for text, image in pairs])
         if log_metric := columns.get("log_metric"):
-            distinct = [p for own in claims for p in {c.statement: p for c, p, _ in own if p is not None}.values()]
-            log_metric("claims/false", sum(distinct) / len(captions))
-            log_metric("claims/true", (len(distinct) - sum(distinct)) / len(captions))
+            for name, values in zip(Expected._fields, zip(*map(expected, claims), strict=True), strict=True):
+                log_metric(f"claims/{name}", fmean(values))
         return super()._rows(captions, columns | {"claims": claims})
 
     def _credit(self, caption: str, row: Row) -> Iterator[Credit]:

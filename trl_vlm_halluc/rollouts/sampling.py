@@ -4,14 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
-import numpy as np
-import torch
-
 from trl_vlm_halluc.metrics.text import words
 from trl_vlm_halluc.models.generation import Completion, Sampling
 from trl_vlm_halluc.models.packing import Prompt
 from trl_vlm_halluc.models.policy import Policy
-from trl_vlm_halluc.rollouts.episodes import Draw, Example, Photos, random
+from trl_vlm_halluc.rollouts.episodes import Draw, Example, Photos
 
 PHOTOS_A_PROMPT = 4
 
@@ -31,12 +28,9 @@ def sample(
     batch_size: int,
 ) -> list[Completion]:
     """A caption for each prompt. The seed and its number decide it, whatever it is batched with."""
-    draws = [random(seed, Draw.TOKENS, number).random(max_new_tokens, np.float32) for number in numbers]
-    uniforms = torch.from_numpy(np.stack(draws)).to(policy.backbone.device)
-    completions = []
-    for rows in batches(len(draws), batch_size):
-        completions += policy.complete(prompts[rows], max_new_tokens, Sampling(temperature, uniforms[rows]))
-    return completions
+    sampling = Sampling.seeded(temperature, ([seed, Draw.TOKENS, number] for number in numbers), max_new_tokens)
+    parts = batches(len(prompts), batch_size)
+    return [own for rows in parts for own in policy.complete(prompts[rows], max_new_tokens, sampling[rows])]
 
 
 class BaseLengths:
