@@ -106,7 +106,8 @@ def check(source: str, folder: Path, model: str, args: argparse.Namespace) -> No
     run(command, "train", "--config", "speed_workload", *data, *short, "--output_dir", "run", cwd=folder)
     run(command, "eval", *data, "--max_new_tokens", 8, "--no_check", "--output_dir", "eval", cwd=folder)
     (folder / "captions.json").write_text(json.dumps(dict.fromkeys(PHOTOS, "A red cup.")))
-    judges = ["--verifier", model, "--extractor", load_pipeline().path]
+    parser = str(load_pipeline().path)
+    judges = ["--verifier", model, "--extractor", parser]
     outputs = ["--output", "checked.csv", "--report", "checked.html"]
     run(command, "check", "captions.json", "--images", "photos", *judges, *outputs, cwd=folder)
     written = ["run/policy.safetensors", "checked.html", "eval/report.html", "demo/demo.html"]
@@ -123,7 +124,8 @@ def check(source: str, folder: Path, model: str, args: argparse.Namespace) -> No
     if args.full:
         run(command, "demo", "--output_dir", "demo", cwd=folder)
     else:
-        demo = f"import trl_vlm_halluc; trl_vlm_halluc.run_demo(output_dir='demo', model={model!r}, total_episodes=8)"
+        demo = "from trl_vlm_halluc import demo, verifiers; assert (demo.ADAPTER / 'policy.safetensors').is_file(); "
+        demo += f"demo.run_demo(None, 'demo', {model!r}, 'run', verifiers.Checker({model!r}, {parser!r}))"
         run(python, "-c", demo, cwd=folder)
 
     if missing := [name for name in written if not (folder / name).is_file()]:

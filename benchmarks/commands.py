@@ -85,7 +85,8 @@ def noise_photos(folder: Path, size: int, args: argparse.Namespace) -> None:
 
 def evaluations(folder: Path, size: int, args: argparse.Namespace) -> None:
     noise_photos(folder, size, args)
-    evaluate_model("openai:model", load_images(folder / "photos", folder / "labels.json"), folder / "first", pope=False)
+    dataset = load_images(folder / "photos", folder / "labels.json")
+    evaluate_model("openai:model", dataset, folder / "first", pope=False, check=False)
     shutil.copytree(folder / "first", folder / "second")
 
 
@@ -173,6 +174,14 @@ ROWS = {
     "caption": Row(
         f"caption {MODEL} --output out.jsonl",
         "caption_images('{model}', load_images('photos', detector=None), 'out.jsonl')",
+        1,
+        "photos",
+        real_photos,
+        MODEL_IMPORTS,
+    ),
+    "check": Row(
+        "check captions.jsonl --images photos --output out.jsonl --report report.html",
+        "check_captions('captions.jsonl', 'photos', 'out.jsonl', report='report.html')",
         1,
         "photos",
         real_photos,

@@ -68,7 +68,7 @@ def main():
         in_new_process(label, args.images, args.episodes // 4, scratch, args.annotations)
         for name in ("LLaVA-1.5-7B", "InstructBLIP-7B"):
             in_new_process(build, name, scratch / "model", args.smoke_test)
-            common = {"model_name_or_path": str(scratch / "model"), "total_episodes": args.episodes, "bf16": None}
+            common = {"model_name_or_path": str(scratch / "model"), "total_episodes": args.episodes}
             common |= {"response_length": 4} if args.smoke_test else {}
             runs = {"GRPOTrainer": {}} if name.startswith("LLaVA") else {}
             runs |= {"cold": {}, "cached": {}, "soft prompt, least memory": SOFT_PROMPT}

@@ -21,6 +21,7 @@ from trl_vlm_halluc.evaluation import load_evaluation, score_quality
 from trl_vlm_halluc.metrics import Tally, paired_differences
 from trl_vlm_halluc.metrics.text import words
 from trl_vlm_halluc.ppo.run_folder import checkpoints
+from trl_vlm_halluc.storage import file_digest
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ADAPTERS = Path(os.path.relpath(Path(__file__).parents[1] / "examples/adapters"))
@@ -89,11 +90,11 @@ def train_grpo(args, our_results):
 
 
 def evaluate(args, name, model, flags="--no_pope", part="test"):
+    """Always run: `eval` keeps each reply by the model's weights, so only what has changed costs time."""
     folder = args.output_dir / "evals" / name
-    if not (folder / "results.json").exists():
-        truth = f"--annotations {args.coco}/annotations/chair_objects_{part}.json --protocol reference"
-        flags += f" --synonyms {args.synonyms} --output_dir {folder}"
-        run(f"eval --model_name_or_path {model} --images {args.coco}/{part} {truth} {flags}")
+    truth = f"--annotations {args.coco}/annotations/chair_objects_{part}.json --protocol reference"
+    flags += f" --synonyms {args.synonyms} --no_check --overwrite --output_dir {folder}"
+    run(f"eval --model_name_or_path {model} --images {args.coco}/{part} {truth} {flags}")
     return folder
 
 
@@ -130,7 +131,7 @@ def report(args, folders):
     dataset = load_images(args.coco / "test", args.coco / "annotations/captions_test.json")
     references, rows = dict(zip(dataset["image_id"], dataset["references"], strict=True)), {}
     for name, folder in folders.items():
-        if not (path := folder / "quality.json").exists():
+        if not (path := folder / f"quality-{file_digest(folder / 'captions.jsonl')}.json").exists():
             result = score_quality(
                 read_captions(folder / "captions.jsonl"), references, bertscore_model=args.bertscore_model
             )

@@ -1,4 +1,4 @@
-"""Our reward in TRL's stock `GRPOTrainer`, which uses its total and not its credit on words.
+"""The claim reward in TRL's stock `GRPOTrainer`, which uses its total and not its credit on words.
 
 python examples/grpo_with_our_reward.py SMOLVLM PHOTOS LABELS
 """
@@ -10,7 +10,7 @@ from transformers import AutoProcessor
 from trl import GRPOConfig, GRPOTrainer
 
 from trl_vlm_halluc import load_images
-from trl_vlm_halluc.rewards import FaithfulCaptionReward
+from trl_vlm_halluc.rewards import ClaimReward
 
 model, photos, labels = sys.argv[1:]
 dataset = load_images(photos, labels)
@@ -19,7 +19,7 @@ processor = AutoProcessor.from_pretrained(model, do_image_splitting=False, paddi
 
 GRPOTrainer(
     model,
-    FaithfulCaptionReward(),
+    ClaimReward(min_words=60),
     GRPOConfig(
         "runs/grpo",
         max_steps=2,
@@ -28,6 +28,7 @@ GRPOTrainer(
         max_completion_length=150,
         learning_rate=1e-3,
         bf16=False,
+        use_vllm=False,  # True, with TRL's vllm extra, samples faster on a GPU
         generation_kwargs={"suppress_tokens": [processor.image_token_id]},  # sampling one would crash the run
     ),
     dataset.add_column("prompt", [prompt] * len(dataset)),

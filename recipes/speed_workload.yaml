@@ -1,8 +1,6 @@
 # The work that benchmarks/speed.py gives to this trainer and to GRPOTrainer.
 model_name_or_path: HuggingFaceTB/SmolVLM-256M-Instruct
 image_splitting: false
-bf16: false
-reward_funcs: [faithful]
 instructions: [Please describe this image in detail.]
 total_episodes: 64
 num_generations: 4

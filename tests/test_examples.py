@@ -39,7 +39,7 @@ def last_state(run):
     [
         ("custom_vocabulary.py", "custom_vocabulary", "FaithfulCaptionReward"),
         ("custom_reward.py", "custom_reward", "NoHedging"),
-        ("grpo_with_our_reward.py", "grpo", "FaithfulCaptionReward"),
+        ("grpo_with_our_reward.py", "grpo", "ClaimReward"),
     ],
 )
 def test_example_trains(example, tiny_model_dir, script, run, reward):

@@ -12,8 +12,8 @@ import trl_vlm_halluc
 from trl_vlm_halluc.errors import InputError, import_extra
 
 PACKAGE = Path(trl_vlm_halluc.__file__).parent
-LAYERS = """errors settings storage prompts processes publishing recipes kernels objects claims metrics vision data
-models clients verifiers evaluation rewards rollouts ppo bbvpe demo cli __main__"""
+LAYERS = """errors overrides settings storage prompts processes publishing recipes kernels objects claims metrics
+vision data models clients verifiers evaluation rewards rollouts ppo bbvpe demo cli __main__"""
 
 
 def test_imports_point_one_way():

@@ -18,7 +18,6 @@ SMALL = {
     "max_steps": 4,
     "disable_tqdm": True,
     "use_cpu": True,
-    "bf16": False,
 }
 
 

@@ -2,7 +2,7 @@
 
 PyTorch sends fp32 matrix products on the CPU to MKL, which is slow for the few rows of a decoding step and does not
 use AVX-512 on AMD processors. oneDNN ships in the same wheel, and is what `torch.compile` would call. The precision
-stays as it is.
+stays as it is. Without AVX-512, oneDNN is the slower one, by half on column-major weights, and is not used.
 """
 
 import ctypes
@@ -13,9 +13,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+_ONEDNN_IS_FASTER = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
 
 def _suits_onednn(tensor: Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+    return tensor.is_cpu and tensor.dtype == torch.float32 and _ONEDNN_IS_FASTER
 
 
 class _FrozenLinear(torch.autograd.Function):

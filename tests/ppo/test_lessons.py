@@ -1,14 +1,14 @@
-"""What the default reward brings with it: the lesson in stopping, and the base model's length."""
+"""What the claim reward brings with it: the lesson in stopping, and the base model's length."""
 
 import pytest
 import tiny
 import torch
 from training import make_trainer, rollout_rows
 
-from trl_vlm_halluc import VLMPPOConfig, load_policy
+from trl_vlm_halluc import load_policy
 from trl_vlm_halluc.metrics.text import words
 from trl_vlm_halluc.ppo.stopping import stop_labels
-from trl_vlm_halluc.rewards import ClaimReward, FaithfulCaptionReward
+from trl_vlm_halluc.rewards import ClaimReward, FaithfulCaptionReward, LengthReward
 from trl_vlm_halluc.rewards.base import Reward
 
 
@@ -59,12 +59,11 @@ def test_a_reward_gets_the_base_models_length_for_each_prompt(tiny_model_dir, tm
     assert seen == {(prompt, len(words(own.text))) for prompt, own in zip(dataset["prompt"], replies, strict=True)}
 
 
-def test_a_resumed_run_keeps_its_own_reward_and_precision(tiny_model_dir, tmp_path, monkeypatch):
-    monkeypatch.setattr("trl_vlm_halluc.ppo.config.has_native_bf16", lambda device: True)
-    make_trainer(tiny_model_dir, tmp_path, FaithfulCaptionReward(), max_steps=2).train()
-    resumed = make_trainer(tiny_model_dir, tmp_path, None, bf16=None)
-    resumed.train(resume_from_checkpoint=True)
-    assert "rewards/FaithfulCaptionReward/mean" in rollout_rows(resumed)[-1] and not resumed.stop_weight
-    assert VLMPPOConfig(str(tmp_path), overwrite_output_dir=True, use_cpu=True).bf16
-    fresh = make_trainer(tiny_model_dir, tmp_path / "fresh", None)
-    assert isinstance(*fresh.scorer.funcs, ClaimReward) and fresh.stop_weight and fresh.quiz.weight
+@pytest.mark.parametrize(
+    ("reward", "weights"), [(ClaimReward, (2, 3)), (FaithfulCaptionReward, (2, 0)), (LengthReward, (0, 0))]
+)
+def test_a_reward_brings_its_own_lessons(tiny_model_dir, tmp_path, reward, weights):
+    trainer = make_trainer(tiny_model_dir, tmp_path, reward(), max_steps=2)
+    trainer.train()
+    assert (trainer.quiz.weight, trainer.stop_weight) == weights
+    assert ("claims/false" in rollout_rows(trainer)[0]) == (reward is ClaimReward)

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import torch
 from PIL import Image
@@ -15,6 +14,7 @@ from trl_vlm_halluc.bbvpe.router import Router
 from trl_vlm_halluc.bbvpe.visual_prompts import mark
 from trl_vlm_halluc.clients import Client
 from trl_vlm_halluc.clients.local import LocalClient
+from trl_vlm_halluc.overrides import overridden
 from trl_vlm_halluc.prompts import DEFAULT_PROMPT
 
 
@@ -70,7 +70,7 @@ def step_costs(
     def caption(picture: Image.Image) -> None:
         tokens[id(picture)] = len(policy.generate([picture], [DEFAULT_PROMPT], max_new_tokens)[0].token_ids)
 
-    with patch.object(policy.features, "max_bytes", 0):
+    with overridden(policy.features, max_bytes=0):
         costs["model"] = measure(caption, pictures)
     return costs, sum(tokens.values()) / len(tokens)
 

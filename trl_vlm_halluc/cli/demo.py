@@ -1,4 +1,4 @@
-"""`demo`: the whole job on a few photos."""
+"""`demo`: the three jobs on a few photos."""
 
 import argparse
 

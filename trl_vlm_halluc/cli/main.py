@@ -20,7 +20,7 @@ from trl_vlm_halluc.processes import is_main_process, sharing_work
 from trl_vlm_halluc.settings import NOT_NEGATIVE, POSITIVE, SHARE
 
 COMMANDS = {
-    "demo": "Label a few photos, train on them, and show the captions before and after.",
+    "demo": "Check a caption, show a trained model beside its base, and train a little.",
     "label": "Label a folder of photos with an object detector, as COCO JSON.",
     "train": "Train an adapter with PPO, so that a model makes fewer false claims.",
     "caption": "Caption a folder of photos.",

@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--reward_funcs",
         nargs="+",
         metavar="NAME",
-        help="claims (the default), faithful, f1, chair, length, or your own as module.function.",
+        help="faithful (the default), claims, f1, chair, length, or your own as module.function.",
     )
     parser.add_argument(
         "--reward_kwargs", type=json.loads, metavar="JSON", help='Their settings, as {"length": {"target_words": 60}}.'
@@ -59,9 +59,8 @@ def run(args: argparse.Namespace) -> None:
 
 def build_trainer(args: argparse.Namespace) -> VLMPPOTrainer:
     _check_given(args)
+    rewards = load_rewards(args.reward_funcs or ["faithful"], args.reward_kwargs, args.vocabulary)
     config = _config(args)
-    meant = ["faithful"] if "faithful" in (args.reward_kwargs or ()) else config.default_rewards()
-    rewards = load_rewards(args.reward_funcs or meant, args.reward_kwargs, args.vocabulary)
 
     # Labelling can take long, so all that can be refused without the photos is refused first.
     if config.resume_from_checkpoint:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -21,6 +20,7 @@ from trl_vlm_halluc.models.batches import Batches
 from trl_vlm_halluc.models.families.base import Embed, Family
 from trl_vlm_halluc.models.head import MeasuredHead
 from trl_vlm_halluc.models.padding import PaddedPrompt, collate
+from trl_vlm_halluc.overrides import overridden
 
 
 class PaddedDecoder:
@@ -60,14 +60,13 @@ class PaddedDecoder:
     def adapted(self, output_layer: Callable[[Tensor], Tensor]) -> Iterator[None]:
         """Within, the model embeds the soft prompt, and calls this function in place of its output layer."""
         with ExitStack() as stack:
-            stack.enter_context(patch.object(self.family.output_layer, "forward", output_layer))
+            stack.enter_context(overridden(self.family.output_layer, forward=output_layer))
             if self.embeds_soft_prompt:
                 table = self.family.text_model.get_input_embeddings()
-                stack.enter_context(patch.object(table, "forward", partial(self.embed, table=table.forward)))
+                stack.enter_context(overridden(table, forward=partial(self.embed, table=table.forward)))
             if not torch.is_grad_enabled():  # a block that trains with activation checkpointing drops its cache
                 for block in self.blocks:
-                    stack.callback(setattr, block, "training", block.training)
-                    block.training = False
+                    stack.enter_context(overridden(block, training=False))
             yield
 
 
@@ -84,7 +83,7 @@ class Batch:
         self.decoder, self.outputs = decoder, _Outputs()
         backbone = decoder.family.model
         own = {name: getattr(backbone.generation_config, name) for name in ("bos_token_id", "decoder_start_token_id")}
-        with patch.object(backbone, "generation_config", GenerationConfig(**own, pad_token_id=decoder.pad_id)):
+        with overridden(backbone, generation_config=GenerationConfig(**own, pad_token_id=decoder.pad_id)):
             inputs = collate(prompts, decoder.pad_id, backbone)
             backbone.generate(**inputs, max_new_tokens=1, use_cache=use_cache, custom_generate=self._take_over)
         if not use_cache:

@@ -7,10 +7,11 @@ classes. That takes seconds and prints warnings. No such object exists until som
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from unittest.mock import patch
 
 from accelerate.utils import other as unwrapping
 from peft.tuners.lora import model as lora
+
+from trl_vlm_halluc.overrides import overridden
 
 
 @contextmanager
@@ -18,8 +19,8 @@ def skipping_unused_libraries() -> Iterator[None]:
     """Replace the checks in those two modules alone, for a while. Code that sets the libraries up still finds them."""
     has_bnb = _is_imported("bitsandbytes")
     with (
-        patch.multiple(lora, is_bnb_available=has_bnb, is_bnb_4bit_available=has_bnb),
-        patch.object(unwrapping, "is_deepspeed_available", _is_imported("deepspeed")),
+        overridden(lora, is_bnb_available=has_bnb, is_bnb_4bit_available=has_bnb),
+        overridden(unwrapping, is_deepspeed_available=_is_imported("deepspeed")),
     ):
         yield
 

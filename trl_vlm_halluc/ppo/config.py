@@ -12,7 +12,7 @@ from peft import LoraConfig, PeftConfig, PromptTuningConfig
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.kernels import has_native_bf16
 from trl_vlm_halluc.models.features import DEFAULT_CACHE_GB
-from trl_vlm_halluc.ppo import run_folder, zero
+from trl_vlm_halluc.ppo import zero
 from trl_vlm_halluc.ppo.trl_base import BaseConfig
 from trl_vlm_halluc.prompts import DEFAULT_PROMPT
 from trl_vlm_halluc.rewards.base import Lesson
@@ -24,7 +24,7 @@ SOFT_PROMPT_LEARNING_RATE = 3e-2
 QUESTION_WEIGHT = 2.0
 STOP_WEIGHT = 3.0
 DEFAULT_PASSES = 4
-DEFAULT_MAX_EPISODES = 2048
+DEFAULT_MAX_EPISODES = 8192
 INSTRUCTIONS = (
     DEFAULT_PROMPT,
     "Describe this photo in detail.",
@@ -119,8 +119,8 @@ class VLMPPOConfig(BaseConfig):
         0.25, "The adapter that is saved and evaluated is a mean over about this last share of the steps. 0 for none."
     )
 
-    # TRL's defaults are bf16, which most CPUs only emulate, and activation checkpointing, which costs a third more.
-    bf16: bool | None = setting(None, "Hold and run the backbone in bfloat16. On by default where it is native.")
+    # TRL's defaults are bf16, which raises on a CPU, and activation checkpointing, which costs a third more.
+    bf16: bool | None = setting(None, "Hold and run the backbone in bfloat16. On by default where a GPU supports it.")
     activation_checkpointing: bool | None = setting(None, "Save memory by running each block twice. Off by default.")
     ddp_find_unused_parameters: bool = setting(False, "Every trained parameter is used in every pass.")
 
@@ -133,14 +133,9 @@ class VLMPPOConfig(BaseConfig):
 
     def __post_init__(self) -> None:
         self._check_ranges()
-        processes = int(os.environ.get("WORLD_SIZE", "1"))
-        is_alone_on_a_cpu = processes == 1 and not torch.accelerator.is_available()
         if self.bf16 is None:
-            device = torch.device("cuda" if torch.cuda.is_available() and not self.use_cpu else "cpu")
-            is_native = has_native_bf16(device) and (device.type == "cuda" or self.use_cpu or is_alone_on_a_cpu)
-            self.bf16 = self._resumed_recipe().get("bf16", is_native and not self.fp16)
-        if self.bf16 and is_alone_on_a_cpu:
-            self.use_cpu = True  # `TrainingArguments` allows bf16 on a CPU only if that is asked for
+            on_gpu = not (self.fp16 or self.use_cpu) and torch.cuda.is_available()
+            self.bf16 = on_gpu and has_native_bf16(torch.device("cuda"))
         if self.activation_checkpointing is None:
             self.activation_checkpointing = bool(self.gradient_checkpointing)  # its older name
         if self.soft_prompt_learning_rate is None:
@@ -155,20 +150,9 @@ class VLMPPOConfig(BaseConfig):
             self.instructions = [self.instructions]
         super().__post_init__()
         zero.load_models_whole()
-        if processes > self.world_size:  # each would train alone, into one folder
+        if int(os.environ.get("WORLD_SIZE", "1")) > self.world_size:  # each would train alone, into one folder
             raise InputError("Several processes were launched, but there is no GPU. To train on the CPU, set use_cpu.")
         self._n_gpu = min(self.n_gpu, 1)  # several GPUs take one process each; `DataParallel` cannot split a rollout
-
-    def _resumed_recipe(self) -> dict[str, Any]:
-        """That of the run that would go on, whose defaults may be another machine's or another version's."""
-        named = self.resume_from_checkpoint
-        if isinstance(named, str | os.PathLike):
-            return run_folder.last_recipe(named)
-        return {} if self.overwrite_output_dir or not self.output_dir else run_folder.last_recipe(self.output_dir)
-
-    def default_rewards(self) -> list[str]:
-        names = [reward["name"] for reward in self._resumed_recipe().get("rewards", [])]
-        return ["faithful"] if names == ["FaithfulCaptionReward"] else ["claims"]
 
     def lesson_weights(self, offered: Container[Lesson]) -> dict[Lesson, float]:
         """A lesson belongs to its reward. With other rewards, nothing else should be learnt unasked."""

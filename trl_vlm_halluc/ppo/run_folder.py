@@ -5,9 +5,7 @@ import logging
 import re
 import shutil
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import xxhash
 
@@ -32,15 +30,6 @@ def checkpoints(folder: StrPath) -> list[Path]:
     """Newest first."""
     found = [path for path in Path(folder).glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name)]
     return sorted(found, key=lambda path: -int(path.name.removeprefix("checkpoint-")))
-
-
-def last_recipe(folder: StrPath) -> dict[str, Any]:
-    """That of a checkpoint, or of a run's newest one. It is empty if there is none."""
-    for path in (*checkpoints(folder), Path(folder)):
-        with suppress(OSError, ValueError):  # resuming names the damage
-            if (path / MANIFEST_FILE).exists():
-                return json.loads((path / RECIPE_FILE).read_bytes())
-    return {}
 
 
 def _has_results(folder: StrPath) -> bool:

@@ -32,7 +32,7 @@ from trl_vlm_halluc.ppo.questions import Quiz
 from trl_vlm_halluc.ppo.rollout import Collector, Episodes, Experience, mini_batch
 from trl_vlm_halluc.ppo.stopping import stop_labels
 from trl_vlm_halluc.ppo.validation import greedy_metrics
-from trl_vlm_halluc.rewards import load_rewards
+from trl_vlm_halluc.rewards import FaithfulCaptionReward
 from trl_vlm_halluc.rewards.base import Lesson
 from trl_vlm_halluc.rollouts.episodes import Photos, Schedule
 from trl_vlm_halluc.rollouts.sampling import batches
@@ -46,7 +46,7 @@ class VLMPPOTrainer(PersistentTrainer):
     Args:
         model: A Hub id, a folder, an earlier run to train on from, or a loaded model, which is changed in place.
             The KL penalty is always against the base model.
-        reward_funcs: One or more functions with TRL's signature. `ClaimReward()` by default.
+        reward_funcs: One or more functions with TRL's signature. `FaithfulCaptionReward()` by default.
         args: The settings.
         train_dataset: Photos in an `image` column, with the columns that the rewards read, and optionally `prompt`.
         eval_dataset: The same, or a dict of such. Evaluation captions it greedily.
@@ -74,8 +74,7 @@ class VLMPPOTrainer(PersistentTrainer):
         peft_config: PeftConfigs | None = None,
     ) -> None:
         args = args or VLMPPOConfig("run")
-        rewards = load_rewards(args.default_rewards()) if reward_funcs is None else reward_funcs
-        self.scorer = Scorer(rewards, args.reward_weights)
+        self.scorer = Scorer(FaithfulCaptionReward() if reward_funcs is None else reward_funcs, args.reward_weights)
         self.vocabulary = load_vocabulary(self.scorer.vocabulary)
         self.photos = self._checked(train_dataset, "train_dataset")
         self.schedule = Schedule(

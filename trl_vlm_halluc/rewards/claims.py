@@ -1,4 +1,4 @@
-"""The default reward: pay for each claim that a verifier finds true, and charge for each that it finds false."""
+"""Pay for each claim that a verifier finds true, and charge for each that it finds false."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Object F1, plus the terms that keep a caption a caption, with credit on the word."""
+"""The default reward: object F1, plus the terms that keep a caption a caption, with credit on the word."""
 
 import re
 from collections.abc import Iterator

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from trl_vlm_halluc.models import Policy
 from trl_vlm_halluc.models.policy import Photo
+from trl_vlm_halluc.overrides import overridden
 
 SHIPPED = Path(__file__).with_name("probe.json")
 
@@ -42,9 +43,5 @@ def question_states(policy: Policy, photo: Photo, questions: Sequence[str], bloc
     whole = (policy.prompt(photo, question) for question in questions)
     prompts = [replace(own, ids=own.ids[:-tail], positions=own.positions[..., :-tail]) for own in whole]
     model = policy.family.text_model
-    layers, model.layers = model.layers, model.layers[:blocks]
-    try:
-        with torch.inference_mode():
-            return policy.decoder.read(prompts, [[0]] * len(prompts)).float()
-    finally:
-        model.layers = layers
+    with overridden(model, layers=model.layers[:blocks]), torch.inference_mode():
+        return policy.decoder.read(prompts, [[0]] * len(prompts)).float()
