@@ -32,7 +32,7 @@ def run_ours(args: argparse.Namespace, dataset, folder: Path) -> tuple[float, Re
     client = load_client(args.model_name_or_path)
     start = time.perf_counter()
     evaluation = evaluate_model(
-        client, dataset, folder, pope=args.questions or True, max_new_tokens=args.max_new_tokens
+        client, dataset, folder, pope=args.questions or True, max_new_tokens=args.max_new_tokens, check=False
     )
     seconds = time.perf_counter() - start
 
