@@ -167,7 +167,7 @@ def test_ultralytics_sees_rgb_and_leaves_the_process_alone(tmp_path, monkeypatch
     before, inputs = state(), []
 
     def record(module, arguments):
-        if isinstance(module, torch.nn.Conv2d) and module.in_channels == 3:
+        if isinstance(module, ultralytics.nn.tasks.DetectionModel):
             inputs.append(arguments[0])
 
     red = Image.new("RGB", (64, 64), "red")

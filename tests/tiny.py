@@ -128,7 +128,13 @@ def qwen(name):
         tie_word_embeddings=name == "Qwen2_5_VL",
         **{f"{role}_token_id": words.convert_tokens_to_ids(token) for role, token in special.items()},
     )
-    return getattr(transformers, f"{name}ForConditionalGeneration")(config), processor
+    model = getattr(transformers, f"{name}ForConditionalGeneration")(config)
+    for key, parameter in model.named_parameters():
+        if key.endswith("A_log"):  # as initialised, a recurrent block forgets each token at once
+            parameter.data.fill_(-3)
+    if name == "Qwen4":  # its gates start half shut, which flattens the logits until no prompt can steer them
+        model.lm_head.weight.data *= 3
+    return model, processor
 
 
 def instructblip(t5=False):

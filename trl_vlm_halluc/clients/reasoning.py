@@ -65,8 +65,8 @@ class Reasoning:
             return None if ran_out and self.room and not room else Reply(answer or "", Status.TRUNCATED)
         if not answer or is_refusal(answer):
             return Reply(answer, Status.REFUSED if answer else Status.EMPTY)
-        if room and (tokens := tokens or len(answer) / CHARACTERS_PER_TOKEN) > limit:
-            return Reply(_start(answer, limit / tokens), Status.TOKEN_LIMIT)
+        if room and (length := tokens or len(answer) / CHARACTERS_PER_TOKEN) > limit:
+            return Reply(_start(answer, limit / length), Status.TOKEN_LIMIT)
         return Reply(answer, draft.status)
 
 

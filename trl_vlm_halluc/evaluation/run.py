@@ -162,7 +162,7 @@ def _evaluate(
         results={
             "settings": settings,
             **results,
-            **({"claims": CheckResult(checked, settings["check"]).summary()} if checked else {}),
+            **({"claims": CheckResult(checked, checker.settings).summary()} if checker and checked else {}),
             "notes": [*job.notes, *(note for benchmark in benchmarks for note in benchmark.notes)],
             "unanswered": {str(key): fault for key, fault in unanswered.items()},
             "training_photos": [image_id for image_id in digests if image_id in job.trained_on],

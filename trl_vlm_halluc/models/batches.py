@@ -66,7 +66,8 @@ class Batches:
 
     def _needs(self, prompts: Sequence[Prompt], new_tokens: int, shares_prefixes: bool) -> list[int]:
         """The bytes for the first prompt, for the first two, and so on. Rows are as long as the longest."""
-        needs, photos, longest = [], set(), 0
+        needs: list[int] = []
+        photos, longest = set(), 0
         for rows, prompt in enumerate(prompts, 1):
             photos.add(prompt.image_key)
             longest = max(longest, len(prompt.ids))

@@ -73,7 +73,7 @@ def export(
         )
     if Path(output_dir, saved.CONFIG_FILE).exists():  # it would go on loading as that run
         raise InputError(f"{output_dir} holds a run. Export to another folder.")
-    base = config["base_model"] if config else peft_config.base_model_name_or_path
+    base = config["base_model"] if config else peft_config and peft_config.base_model_name_or_path
     output = Output(output_dir, "export", files=FILES, inputs=[run, base], overwrite=overwrite)
 
     policy = load_policy(run, device="cpu", load_in_4bit=False)

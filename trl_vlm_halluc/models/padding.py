@@ -51,15 +51,15 @@ def collate(prompts: Sequence[PaddedPrompt], pad_id: int, model: Any) -> dict[st
             batch[name] = pad_sequence([value[0] for value in values], True, padding, "left")
         else:
             batch[name] = _joined(values)
-    batch = dict(BatchFeature(batch).to(model.device, model.dtype))
+    inputs: dict[str, Any] = dict(BatchFeature(batch).to(model.device, model.dtype))
     if prompts[0].encoded:
-        batch["mm_encoder_outputs"] = {"image": _merged([prompt.encoded for prompt in prompts], model.device)}
-    return batch
+        inputs["mm_encoder_outputs"] = {"image": _merged([prompt.encoded for prompt in prompts], model.device)}
+    return inputs
 
 
 def flattened(output: Mapping[str, Any]) -> Features:
     """A vision tower's output as named tensors. Item 2 of a list `x` is `x.2`."""
-    flat = {}
+    flat: Features = {}
     for name, value in output.items():
         if isinstance(value, list | tuple) and name not in _UNREAD:
             flat |= flattened({f"{name}.{index}": item for index, item in enumerate(value)})

@@ -64,7 +64,7 @@ def apply_peft(family: Family, source: str, config: LoraConfig, revision: str | 
         merged = get_peft_model_state_dict(model, save_embedding_layers=False)
         wrapped = {name: layer for name in layers if (layer := backbone.get_submodule(name)) is not layers[name]}
         kept = {name: layer for name, layer in wrapped.items() if _is_plain_lora(layer, config)}
-        lora = {}
+        lora: dict[str, Tensor] = {}
         for name, layer in kept.items():
             lora |= {key: value for key, value in layer.named_parameters(name) if ".lora_" in key}
             backbone.set_submodule(name, layer.get_base_layer())

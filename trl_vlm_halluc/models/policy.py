@@ -224,7 +224,8 @@ class Policy(nn.Module):
             progress((len(completions) + share * len(batch)) / len(pairs))
 
         for batch in batched(pairs, batch_size or BATCH_SIZE, strict=False):
-            images, prompts = {id(image): image for image, _ in batch}, {}
+            images = {id(image): image for image, _ in batch}
+            prompts: dict[int, Prompt] = {}
             for done, image in enumerate(images.values(), 1):
                 photo = self.encode(image)
                 prompts |= {row: self.prompt(photo, text) for row, (own, text) in enumerate(batch) if own is image}

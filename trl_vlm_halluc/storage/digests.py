@@ -16,4 +16,4 @@ def short_digest(value: object) -> str:
 
 def file_digest(path: StrPath) -> str:
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

@@ -160,7 +160,8 @@ def ends_name(token: Token) -> bool:
 
 def modifiers(noun: Token) -> list[tuple[Token, Token]]:
     """The ends of each adjective or number before a noun."""
-    found, last = [], first_word(noun)
+    found: list[tuple[Token, Token]] = []
+    last = first_word(noun)
     while last.i > noun.sent.start:
         last = last.nbor(-1)
         if last.lower_ in (",", "and", "or") or (last.pos_ == "ADV" and found):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from trl_vlm_halluc.errors import InputError
 from trl_vlm_halluc.storage import StrPath, cache_dir
@@ -63,7 +63,7 @@ def load_amber(data: AmberData | StrPath | None = None) -> AmberData:
         return data
     paths = [_find(data, name) for name in SHA256]
     annotations, relation, safe_words, *query_files = paths
-    asked = {}
+    asked: dict[int, Any] = {}
     for path in query_files:
         with _reading(path):
             asked |= {row["id"]: (row["image"], row["query"]) for row in json.loads(read_text(path))}

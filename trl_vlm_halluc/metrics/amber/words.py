@@ -22,7 +22,7 @@ _ENDINGS = {"": "s", "f": "ves", "man": "men", "y": "ies"} | {end: f"{end}es" fo
 
 def regular_lemmas(vocabulary: Set[str]) -> dict[str, str]:
     """The word of each form. Where a form could be of two words, WordNet takes the shorter."""
-    lemmas = {}
+    lemmas: dict[str, str] = {}
     for word in sorted(vocabulary, key=lambda word: (-len(word), word)):
         plurals = (word.removesuffix(end) + plural for end, plural in _ENDINGS.items() if word.endswith(end))
         lemmas |= dict.fromkeys([word, *plurals], word)
