@@ -91,6 +91,14 @@ def test_strictness_moves_the_verdicts(strictness, expected):
     assert list(verdicts("A purple zebra.", strictness=strictness).values()) == expected
 
 
+@pytest.mark.parametrize(
+    ("caption", "fixed"),
+    [("A\xa0purple\xa0zebra.", "A\xa0zebra."), ("\x1b[32mA dog and a kite.\x1b[0m\0", "\x1b[32mA dog.\x1b[0m\0")],
+)
+def test_odd_spaces_and_control_codes_hide_no_claim(caption, fixed):
+    assert check_captions({"zebra.jpg": caption}, "photos").captions[0].fixed == fixed
+
+
 def test_a_csv_keeps_text_as_text():
     check_captions([("zebra.jpg", '=HYPERLINK("x") A café, with\na purple zebra.')], "photos", "out.csv")
     assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbf")

@@ -25,7 +25,8 @@ from trl_vlm_halluc.claims.grammar.tree import (
 )
 
 _GAP = "\ufdd0"  # a code point that Unicode keeps out of text
-_GAPS = rf"{_GAP}(?:[ \t]*{_GAP})*"
+_SPACES = r"[^\S\r\n]*"  # no-break ones included
+_GAPS = rf"{_GAP}(?:{_SPACES}{_GAP})*"
 _HEADING = re.compile(r"\s*#.*|.*:[*_\s]*")
 
 
@@ -151,8 +152,8 @@ def _written(parsed: Parse, cuts: Cuts) -> str:
     for line in reversed("".join(characters).split("\n")):
         if _GAP in line:
             line = re.sub(rf"(\*\*|\*|__|`){_GAPS}\1", _GAP, line)  # emphasis around nothing
-            line = re.sub(rf"(?:^|(?<=[(\"“*]))({_GAPS})[ \t]*(?=\w)", "", line)
-            line = re.sub(rf"[ \t]*{_GAPS}", "", line)
+            line = re.sub(rf"(?:^|(?<=[(\"“*]))({_GAPS}){_SPACES}(?=\w)", "", line)
+            line = re.sub(rf"{_SPACES}{_GAPS}", "", line)
             if not re.search(r"[^\W\d_]", line) or _HEADING.fullmatch(line):  # only a bullet or a label is left
                 lost_section = is_section_empty
                 continue

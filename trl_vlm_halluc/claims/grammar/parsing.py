@@ -23,7 +23,10 @@ logger = logging.getLogger(__name__)
 PIPELINES = ("en_core_web_md", "en_core_web_lg", "en_core_web_sm")  # the first that is installed is used
 _RELEASE = "en_core_web_md-3.8.0"
 _LONGEST_SENTENCE = 150  # tokens. A model that loops may never end one
-_MARKUP = re.compile(r"[\ud800-\udfff]|^[ \t]*(?:#+|[-+•>]|\d{1,2}[.)])(?=\s)|[*`|]|(?<!\w)_+|_+(?!\w)", re.MULTILINE)
+_MARKUP = re.compile(
+    r"\x1b\[[\d;]*m|[\0-\x08\ud800-\udfff]|^[ \t]*(?:#+|[-+•>]|\d{1,2}[.)])(?=\s)|[*`|]|(?<!\w)_+|_+(?!\w)",
+    re.MULTILINE,
+)
 _LABEL = re.compile(r"^[ \t]*(?:[\w/&'-]+ +){0,3}[\w/&'-]+ *:(?=\s)", re.MULTILINE)  # "Foreground: a dog"
 _SENTENCE_END = re.compile(r"""(?<!\b[A-Z])(?<!\b[DM]r)(?<!\bSt)(?<!e\.g)(?<!i\.e)[.!?]["”')]*\s+(?=["“(]?\w)""")
 # Writing that is reported with no quotation marks: "a sign that reads SALE".
