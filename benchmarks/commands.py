@@ -188,8 +188,8 @@ ROWS = {
         MODEL_IMPORTS,
     ),
     "eval": Row(
-        f"eval {MODEL} --annotations labels.json --output_dir out",
-        "evaluate_model('{model}', load_images('photos', 'labels.json'), 'out')",
+        f"eval {MODEL} --annotations labels.json --no_check --output_dir out",
+        "evaluate_model('{model}', load_images('photos', 'labels.json'), 'out', check=False)",
         1,
         "photos",
         real_photos,
