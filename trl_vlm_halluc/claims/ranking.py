@@ -37,10 +37,11 @@ def best(captions: Sequence[CheckedCaption]) -> CheckedCaption:
 
 def preference(captions: Sequence[CheckedCaption]) -> tuple[CheckedCaption, CheckedCaption] | None:
     """The truer and the falser of the two that differ most in truth and hardly in length, if any do."""
+    scores, lengths = [expected(own.claims) for own in captions], [len(own.caption.split()) for own in captions]
     gaps = {}
     for rows in permutations(range(len(captions)), 2):
-        chosen, rejected = (expected(captions[row].claims) for row in rows)
-        shorter, longer = sorted(len(captions[row].caption.split()) for row in rows)
+        chosen, rejected = (scores[row] for row in rows)
+        shorter, longer = sorted(lengths[row] for row in rows)
         if longer - shorter <= max(LENGTH_TOLERANCE * longer, 2) and chosen.true >= ENOUGH_TRUE * rejected.true:
             gaps[rows] = (rejected.false_share - chosen.false_share) * min(sum(chosen), sum(rejected))
     if not gaps or max(gaps.values()) < MARGIN:

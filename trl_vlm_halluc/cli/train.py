@@ -71,8 +71,7 @@ def build_trainer(args: argparse.Namespace) -> VLMPPOTrainer:
         if not config.overwrite_output_dir:
             run_folder.check_free(args.output_dir)
     check_model(args.model_name_or_path, **config.model_kwargs)
-    for reward in Scorer(rewards, config.reward_weights).rewards:
-        reward.prepare()
+    Scorer(rewards, config.reward_weights).prepare()
 
     dataset, held_back = dataset_from_args(args, labels=True), None
     if args.eval_size:

@@ -61,10 +61,11 @@ def caption_images(
     with resuming(file.claim(job | {"whole_sentences": whole_sentences, "best_of": best_of, "fix": bool(check)})):
         asked = [[text, *(Sampled(text, draw) for draw in range(best_of - 1))] for text in prompts]
         candidates, lost = ask_for_captions(client, dataset, asked, max_new_tokens, whole_sentences)
-        captions = {image_id: texts[0] for image_id, texts in candidates.items()}
         if checker:
             kept = map(best, check_candidates(checker, dataset, candidates).values())
             captions = {own.image_id: own.fixed if check else own.caption for own in kept}
+        else:
+            captions = {image_id: text for image_id, (text,) in candidates.items()}
         if output is not None and captions and is_main_process():
             with file.writing() as staged:
                 write_jsonl(staged, caption_rows(captions))

@@ -49,7 +49,7 @@ class Sampling:
         draws = [np.random.default_rng(seed).random(max_new_tokens, np.float32) for seed in seeds]
         return cls(temperature, torch.from_numpy(np.stack(draws)))
 
-    def __getitem__(self, rows: slice | list[int]) -> Self:
+    def __getitem__(self, rows: slice) -> Self:
         return replace(self, uniforms=self.uniforms[rows])
 
 

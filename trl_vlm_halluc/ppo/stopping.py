@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from trl_vlm_halluc.claims.sentences import whole_sentences
 from trl_vlm_halluc.models.policy import Policy
-from trl_vlm_halluc.rollouts.scoring import token_at
+from trl_vlm_halluc.rollouts.scoring import token_finder
 
 
 def stop_labels(policy: Policy, responses: Sequence[list[int]]) -> dict[int, bool]:
@@ -17,8 +17,9 @@ def stop_labels(policy: Policy, responses: Sequence[list[int]]) -> dict[int, boo
     for ids in responses:
         if ids[-1] not in policy.family.eos_ids:
             text, is_last = policy.text(ids).strip(), True
+            token_at = token_finder(ids, policy.text)
             while text := whole_sentences(text):
-                if (following := token_at(len(text), ids, policy.text) + 1) < len(ids):
+                if (following := token_at(len(text)) + 1) < len(ids):
                     labels[offset + following] = is_last
                 text, is_last = text[:-1], False
         offset += len(ids)

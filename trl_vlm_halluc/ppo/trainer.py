@@ -86,8 +86,7 @@ class VLMPPOTrainer(PersistentTrainer):
                 self.eval_photos[name] = self._checked(dataset, "eval_dataset")
 
         self._sources = [model] if isinstance(model, str | os.PathLike) else []
-        for reward in self.scorer.rewards:
-            reward.prepare()
+        self.scorer.prepare()
         set_seed(args.seed)  # before the adapter is initialised
         actor_critic = _actor_critic(model, processing_class, peft_config, args)
         self.policy = actor_critic.policy

@@ -57,6 +57,7 @@ class ClaimReward(FaithfulCaptionReward):
     columns = ("image",)
     lessons = frozenset(Lesson)
     follows_base_length = True
+    _row_columns = (*FaithfulCaptionReward._row_columns, "base_words", "claims")
 
     @cached_property
     def checker(self) -> Checker:

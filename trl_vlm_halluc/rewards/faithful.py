@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from trl_vlm_halluc.claims.claim import Verdict
 from trl_vlm_halluc.claims.listed import ObjectMatch, match_objects
@@ -52,6 +52,7 @@ class FaithfulCaptionReward(Reward):
 
     columns = ("objects",)
     lessons = frozenset({Lesson.ANSWERING})
+    _row_columns: ClassVar[tuple[str, ...]] = ("objects", "uncertain_objects")  # read where they exist
 
     def __post_init__(self) -> None:
         self.vocabulary = load_vocabulary(self.vocabulary)
@@ -71,7 +72,7 @@ class FaithfulCaptionReward(Reward):
         return list(map(self._assess, captions, self._rows(captions, columns), strict=True))
 
     def _rows(self, captions: list[str], columns: dict[str, Any]) -> list[Row]:
-        names = [name for name in ("objects", "uncertain_objects", "base_words", "claims") if columns.get(name)]
+        names = [name for name in self._row_columns if columns.get(name)]
         return [{name: columns[name][row] for name in names} for row in range(len(captions))]
 
     def _assess(self, caption: str, row: Row) -> Assessment:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
 from trl_vlm_halluc.metrics.text import words
+from trl_vlm_halluc.models.dialogue import Dialogue
 from trl_vlm_halluc.models.generation import Completion, Sampling
 from trl_vlm_halluc.models.packing import Prompt
 from trl_vlm_halluc.models.policy import Policy
@@ -41,25 +42,23 @@ class BaseLengths:
 
     def __init__(self, policy: Policy, photos: Photos, max_new_tokens: int, batch_size: int) -> None:
         self.policy, self.photos, self.max_new_tokens, self.batch_size = policy, photos, max_new_tokens, batch_size
-        self._asked: dict[str, list[int]] = defaultdict(list)
+        self._asked: dict[str | Dialogue | None, list[int]] = defaultdict(list)
         for index, prompt in enumerate(photos.prompts):
-            self._asked[repr(prompt)].append(index)
-        self._words: dict[str, float] = {}
+            self._asked[prompt].append(index)
+        self._words: dict[str | Dialogue, float] = {}
 
     def __call__(self, examples: Sequence[Example]) -> list[float]:
-        keys, policy = [repr(example.instruction) for example in examples], self.policy
-        new = {key: own.instruction for key, own in zip(keys, examples, strict=True) if key not in self._words}
-        jobs = [
-            (key, index) for key in new for index in (self._asked[key] or self._asked[repr(None)])[:PHOTOS_A_PROMPT]
-        ]
+        asked, policy = [example.instruction for example in examples], self.policy
+        new = [own for own in dict.fromkeys(asked) if own not in self._words]
+        jobs = [(own, index) for own in new for index in (self._asked[own] or self._asked[None])[:PHOTOS_A_PROMPT]]
         lengths = defaultdict(list)
         for rows in batches(len(jobs), self.batch_size):
             prompts = [
-                policy.prompt(policy.encode(self.photos.image(index)), new[key], with_soft_prompt=False)
-                for key, index in jobs[rows]
+                policy.prompt(policy.encode(self.photos.image(index)), own, with_soft_prompt=False)
+                for own, index in jobs[rows]
             ]
             with policy.lora_disabled():
-                for (key, _), reply in zip(jobs[rows], policy.complete(prompts, self.max_new_tokens), strict=True):
-                    lengths[key].append(len(words(reply.text)))
-        self._words |= {key: fmean(own) for key, own in lengths.items()}
-        return [self._words[key] for key in keys]
+                for (own, _), reply in zip(jobs[rows], policy.complete(prompts, self.max_new_tokens), strict=True):
+                    lengths[own].append(len(words(reply.text)))
+        self._words |= {own: fmean(counts) for own, counts in lengths.items()}
+        return [self._words[own] for own in asked]

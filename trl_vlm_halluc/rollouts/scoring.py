@@ -63,6 +63,10 @@ class Scorer:
         self.lessons = {lesson for reward in self.rewards for lesson in reward.lessons}
         self.vocabulary = next((own.vocabulary for own in self.rewards if own.vocabulary is not None), None)
 
+    def prepare(self) -> None:
+        for reward in self.rewards:
+            reward.prepare()
+
     def check_columns(self, columns: Sequence[str]) -> None:
         for func, reward in zip(self.funcs, self.rewards, strict=True):
             if missing := [name for name in reward.columns if name not in columns]:
@@ -111,18 +115,19 @@ def reward_name(func: RewardFunc) -> str:
     return getattr(func.func if isinstance(func, partial) else func, "__name__", type(func).__name__)
 
 
-def token_at(end: int, ids: list[int], text: Callable[[list[int]], str]) -> int:
-    """The index of the token that completes the caption's first `end` characters."""
-    return bisect_left(range(len(ids) - 1), end, key=lambda token: len(text(ids[: token + 1]).lstrip()))
+def token_finder(ids: list[int], text: Callable[[list[int]], str]) -> Callable[[int], int]:
+    """From a number of the caption's characters to the index of the token that completes them."""
+    written = cache(lambda token: len(text(ids[: token + 1]).lstrip()))
+    return partial(bisect_left, range(len(ids) - 1), key=written)
 
 
 def credit_per_token(
     credits: Sequence[Credit], completion: Completion, text: Callable[[list[int]], str]
 ) -> list[float]:
     """Each span's value goes to the token that completes it: "tennis" could still have become "tennis court"."""
-    ids, written = completion.token_ids, cache(lambda count: text(completion.token_ids[:count]))
-    values = [0.0] * len(ids)
+    token_at = token_finder(completion.token_ids, text)
+    values = [0.0] * len(completion.token_ids)
     for start, end, value in credits:
         is_stop = start >= len(completion.text)
-        values[-1 if is_stop else token_at(end, ids, lambda first: written(len(first)))] += value
+        values[-1 if is_stop else token_at(end)] += value
     return values
